@@ -1,0 +1,1 @@
+"""Few-shot personalized saliency prediction (FPSP), swept with Ray."""

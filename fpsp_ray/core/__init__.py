@@ -1,0 +1,1 @@
+"""Tensors in, tensors out: maps, metrics, the network, selection and the personalizers."""

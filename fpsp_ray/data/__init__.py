@@ -1,0 +1,1 @@
+"""The dataset, and the ways to get one."""

@@ -1,0 +1,1 @@
+"""The stages, their keys and their store; a study and a viewer."""

@@ -1,0 +1,1 @@
+"""What becomes of results: MLflow, statistics and the report."""
