@@ -1,0 +1,115 @@
+"""What a sweep found, in sentences. No setting is ever singled out for its test score."""
+
+import pandas as pd
+
+from fpsp_ray.tracking.report.contrasts import Contrast
+from fpsp_ray.tracking.report.text import count, listing, plain, setting, signed
+from fpsp_ray.tracking.report.view import BLIND, NOT_SALICON, View
+from fpsp_ray.tracking.statistics import BETTER, MIN_VIEWERS, TIED, UNKNOWN, UNPAIRED, WORSE
+
+VERBS = {
+    BETTER: "beats",
+    WORSE: "is worse than",
+    TIED: "cannot be told apart from",
+    UNKNOWN: "has too few viewers to be judged against",
+    UNPAIRED: "has no run to pair with",
+}
+GRID = (
+    "A grid is descriptive: its intervals are not corrected for the number of settings, and its best score is not a "
+    "tuned result. To choose settings, run the `search` sweep."
+)
+NOTHING = "No run finished, so there is nothing to report."
+MOST_NAMED = 6
+
+
+def gains(view: View, labels: pd.Index | list[str]) -> pd.DataFrame:
+    """The gains in CC of `labels`, under the names of a `Difference`."""
+    names = {"CC_gain": "mean", "CC_gain_low": "low", "CC_gain_high": "high", "CC_verdict": "verdict"}
+    return view.summary.loc[labels, [*names, "viewers"]].rename(columns=names)
+
+
+def _size(gap: pd.Series) -> str:
+    if gap["verdict"] == UNPAIRED:
+        return "no gain was measured"
+    if gap["verdict"] == UNKNOWN:
+        return f"{signed(gap['mean'])} CC, with no interval below {MIN_VIEWERS} viewers"
+    return f"{signed(gap['mean'])} CC (95% interval {signed(gap['low'])} to {signed(gap['high'])})"
+
+
+def claim(who: str, rival: str, gaps: pd.DataFrame) -> str:
+    """One verdict with its size, or a tally of several."""
+    tally = {verdict: n for verdict in VERBS if (n := int((gaps["verdict"] == verdict).sum()))}
+    (first, n), *rest = tally.items()
+    opening = f"{plain(who)} {VERBS[first]} {rival}"
+    if len(gaps) == 1:
+        return f"{opening}: {_size(gaps.iloc[0])}."
+    if not rest:
+        return f"{opening} in {'both' if n == 2 else f'all {n:,}'} settings."
+    clauses = [f"{VERBS[verdict]} it in {times:,}" for verdict, times in rest]
+    return listing([f"{opening} in {n:,} of {len(gaps):,} settings", *clauses]) + "."
+
+
+def _method(view: View, method: str) -> str:
+    labels = view.methods[method]
+    label = view.reference(labels)
+    who = f"{method} ({NOT_SALICON})" if method == "salgan" else method
+    sentence = claim(who, "usm", gains(view, labels))
+    if len(labels) > 1:
+        used = view.settings.loc[label]
+        at = ", ".join(f"{axis}={used[axis]}" for axis in view.varying(labels) if used[axis])
+        case = setting(view.summary.at[label, "case"])
+        sentence += f" {plain(f'In the case “{case}”' if case else f'At {at or label}')}: "
+        sentence += f"{_size(gains(view, [label]).iloc[0])}."
+    if (share := view.summary.at[label, "fallback"]) > 0:
+        sentence = f"{sentence[:-1]}; {share:.0%} of viewers fell back to usm."
+    return sentence
+
+
+def _ablation(view: View, contrast: Contrast) -> list[str]:
+    sentences = []
+    for method, pairs in contrast.pairs.groupby(contrast.pairs["other"].map(view.summary["method"]), sort=False):
+        clauses = []
+        for verdict in (WORSE, BETTER):
+            if cases := [f"“{case}”" for case in pairs.loc[pairs["verdict"] == verdict, "who"].unique()]:
+                more = [f"{len(cases) - MOST_NAMED} more"] * (len(cases) > MOST_NAMED)
+                clauses.append(f"is {verdict} with {listing(cases[:MOST_NAMED] + more)}")
+        for verdict in (TIED, UNKNOWN, UNPAIRED):
+            if n := int((pairs["verdict"] == verdict).sum()):
+                clauses.append(f"{VERBS[verdict]} {count(n, 'variant')}")
+        sentences.append(plain(f"The full {method} {'; it '.join(clauses)}."))
+    return sentences
+
+
+def said(view: View, contrast: Contrast) -> list[str]:
+    if contrast.rival == "the full method":
+        return _ablation(view, contrast)
+    groups = list(contrast.pairs.groupby("who", sort=False))[: 2 * MOST_NAMED]
+    return [claim(str(who), contrast.rival, pairs) for who, pairs in groups]
+
+
+def findings(view: View, contrasts: list[Contrast]) -> list[str]:
+    """The most important first."""
+    if not view.methods:
+        usm = view.summary[view.summary["method"] == "usm"]
+        score = f" usm scores CC {usm['CC'].iloc[0]:.4f}." if len(usm) == 1 else ""
+        return [f"No method here can be judged against usm.{score}"]
+    methods = [method for method in view.methods if method != "uniform"] or ["uniform"]
+    sentences = [_method(view, method) for method in methods[:2]]
+    if (search := view.outcome.search) and search.get("winner") and not view.validation:
+        winner = ", ".join(f"{key}={setting(value)}" for key, value in search["winner"].items())
+        sentences[0] = f"On the test viewers, the search's choice of {sentences[0]}"
+        sentences.insert(1, plain(f"It chose {winner}, on {count(search['folds'], 'validation fold')} alone."))
+    return sentences + [sentence for contrast in contrasts for sentence in said(view, contrast)]
+
+
+def cautions(found: list[View]) -> list[str]:
+    """What a reader must know before quoting these results."""
+    is_grid = any(len(labels) > 1 for view in found for labels in view.methods.values() if not view.outcome.search)
+    return [GRID] * is_grid
+
+
+def footnote(view: View, labels: pd.Index) -> str:
+    """What a table of `labels` must add."""
+    left = len(view.summary) - len(labels)
+    parts = [f"Left out: {left:,} of {len(view.summary):,} rows, without regard to score. summary.csv has all."]
+    return " ".join(parts * bool(left) + [f"† The method {BLIND}."] * bool(view.summary.loc[labels, "blind"].any()))
