@@ -7,6 +7,8 @@ import pandas as pd
 from fpsp_ray.tracking.report.view import View
 from fpsp_ray.tracking.statistics import differences
 
+ABLATION = "the full method"
+
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
@@ -52,7 +54,7 @@ def contrasts(view: View) -> list[Contrast]:
     lead = lead[lead["label"].map(method) != "uniform"]
     uniform = _matched(view, "method", "uniform", method == "fpsp")
     wanted = [  # title, rival, pairs, the column that names who is compared, whether it deserves a figure
-        ("Which parts matter", "the full method", _ablated(view), "case", True),
+        ("Which parts matter", ABLATION, _ablated(view), "case", True),
         ("Chosen against random images", "random selection", _matched(view, "selection", "random"), "selection", True),
         ("Similar viewers against all viewers", "uniform", uniform, "method", False),
         ("Method against method", "".join(view.names[view.featured[:1]]), lead, "label", False),

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from fpsp_ray.tracking.report.contrasts import Contrast
+from fpsp_ray.tracking.report.contrasts import ABLATION, Contrast
 from fpsp_ray.tracking.report.text import count, listing, plain, setting, signed
 from fpsp_ray.tracking.report.view import BLIND, NOT_SALICON, View
 from fpsp_ray.tracking.statistics import BETTER, MIN_VIEWERS, TIED, UNKNOWN, UNPAIRED, WORSE
@@ -81,7 +81,7 @@ def _ablation(view: View, contrast: Contrast) -> list[str]:
 
 
 def said(view: View, contrast: Contrast) -> list[str]:
-    if contrast.rival == "the full method":
+    if contrast.rival == ABLATION:
         return _ablation(view, contrast)
     groups = list(contrast.pairs.groupby("who", sort=False))[: 2 * MOST_NAMED]
     return [claim(str(who), contrast.rival, pairs) for who, pairs in groups]

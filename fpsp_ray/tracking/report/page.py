@@ -25,10 +25,15 @@ TEMPLATES = jinja2.Environment(
 TEMPLATES.filters.update(data_url=data_url, plain=plain)
 
 
-def write(folder: Path, summary: pd.DataFrame, tables: list[Table], sections: list[Section], **header: object) -> Path:
+def write(
+    folder: Path, summaries: list[pd.DataFrame], tables: list[Table], sections: list[Section], **header: object
+) -> Path:
     """Writes summary.csv, summary.tex of `tables`, and report.html, whose path it returns."""
     page = TEMPLATES.get_template("report.html.j2").render(sections=[s for s in sections if s.blocks], **header)
-    write_bytes(folder / "summary.csv", csv(summary).encode())
+    write_bytes(
+        folder / "summary.csv",
+        csv(pd.concat(summaries or [pd.DataFrame(columns=["label"])], ignore_index=True)).encode(),
+    )
     write_bytes(folder / "summary.tex", "\n".join(table.latex() for table in tables).encode())
     write_bytes(folder / "report.html", page.encode())
     return folder / "report.html"

@@ -1,29 +1,47 @@
 """The report of one sweep."""
 
+from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from fpsp_ray.pipeline.outcome import Outcome
-from fpsp_ray.tracking.report import page, tables
-from fpsp_ray.tracking.report.blocks import Section
-from fpsp_ray.tracking.report.contrasts import contrasts
+from fpsp_ray.tracking.report import charts, forests, page, tables
+from fpsp_ray.tracking.report.blocks import Section, Table
+from fpsp_ray.tracking.report.contrasts import ABLATION, Contrast, contrasts
+from fpsp_ray.tracking.report.curves import curves
 from fpsp_ray.tracking.report.findings import NOTHING, cautions, findings
-from fpsp_ray.tracking.report.view import views
+from fpsp_ray.tracking.report.pictures import pictures
+from fpsp_ray.tracking.report.search import trials
+from fpsp_ray.tracking.report.view import View, views
+from fpsp_ray.tracking.report.viewers import viewers
+
+
+def _sections(view: View, rivals: list[Contrast], scores: Table, first: bool) -> list[Section]:
+    along = curves(view)
+    ablated = any(contrast.rival == ABLATION for contrast in rivals)
+    compared = [forests.against(view, contrast) for contrast in rivals]
+    opening = [along, *compared[:1]] if ablated else [along if along.blocks else forests.overview(view)]
+    return [*opening, Section("Scores", [scores]), *compared[ablated:], viewers(view, in_depth=first)]
 
 
 def publish(outcome: Outcome, folder: Path) -> Path:
     """Writes summary.csv, summary.tex and report.html into `folder`, and returns the report's path."""
     found = views(outcome)
-    scores = [tables.scores(view) for view in found]
+    scores, said = [tables.scores(view) for view in found], []
+    with charts.styled():
+        sections = [trials(outcome, list(dict.fromkeys(view.protocol for view in found)))]
+        for view, table in zip(found, scores, strict=True):
+            rivals = contrasts(view)
+            said.append((view.stamp, findings(view, rivals)))
+            scope = f" ({view.protocol}{', validation' * view.validation})" * (len(found) > 1)
+            sections += [replace(s, title=s.title + scope) for s in _sections(view, rivals, table, view is found[0])]
     return page.write(
         folder,
-        pd.concat([tables.annotated(view.summary) for view in found] or [pd.DataFrame(columns=["label"])]),
+        [tables.annotated(view.summary) for view in found],
         scores,
-        [Section("Scores", [*scores])],
+        [*sections, pictures(outcome, found)],
         title=f"{outcome.sweep} on {outcome.dataset}",
         description=outcome.description,
         simulated=outcome.simulated,
-        findings=[(view.stamp, findings(view, contrasts(view))) for view in found] or [("", [NOTHING])],
+        findings=said or [("", [NOTHING])],
         notes=[*cautions(found), *outcome.notes],
     )

@@ -27,7 +27,7 @@ def _spans(low: pd.Series, high: pd.Series) -> list[str]:
     return list(map(span, low, high))
 
 
-def scores(view: View) -> Table:
+def scores(view: View, title: str = "Scores") -> Table:
     """The paper's Table 2, with the gain over `usm`."""
     labels = view.shortlist(MOST_ROWS)
     rows = view.summary.loc[labels]
@@ -44,7 +44,7 @@ def scores(view: View) -> Table:
     if rows["viewers"].nunique() > 1:
         shown["Viewers"] = rows["viewers"].astype(str)
     caption = f"Means over viewers; the gain is paired with usm on the same split. {footnote(view, labels)}"
-    return Table("Scores", view.stamp, caption.strip(), shown.astype(object).fillna(""), annotated(rows))
+    return Table(title, view.stamp, caption.strip(), shown.astype(object).fillna(""), annotated(rows))
 
 
 def gaps(title: str, stamp: str, pairs: pd.DataFrame, what: str = "CC", folded: bool = False) -> Table:
@@ -61,3 +61,9 @@ def gaps(title: str, stamp: str, pairs: pd.DataFrame, what: str = "CC", folded: 
     cut = f" The first {len(rows)} of {len(pairs):,} pairs." * (len(rows) < len(pairs))
     caption = f"The difference in {what}, paired by split and viewer.{cut}"
     return Table(title, stamp, caption, pd.DataFrame(shown), rows.drop(columns="who", errors="ignore"), folded)
+
+
+def by_viewer(title: str, stamp: str, caption: str, values: pd.DataFrame, form: str) -> Table:
+    values = values.rename_axis(index="Viewer")
+    shown = values.map(lambda value: number(value, form))
+    return Table(title, stamp, caption, shown.reset_index(), values.reset_index(), folded=True)

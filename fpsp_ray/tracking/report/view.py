@@ -35,10 +35,14 @@ class View:
     rows: pd.DataFrame  # `paired` results
     summary: pd.DataFrame  # indexed by label
 
+    @property
+    def source(self) -> str:
+        return stamp(self.outcome, [self.protocol], self.validation)
+
     @cached_property
     def stamp(self) -> str:
         sample = f"{count(self.rows['subject'].nunique(), 'viewer')}, {count(self.rows['seed'].nunique(), 'split')}"
-        return f"{stamp(self.outcome, [self.protocol], self.validation)} · {sample}"
+        return f"{self.source} · {sample}"
 
     @cached_property
     def settings(self) -> pd.DataFrame:
