@@ -1,0 +1,43 @@
+"""The `features` layer: a pretrained network's last convolutional features, for ISVF and the two baselines."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool2d
+
+from fpsp_ray.config import Settings
+from fpsp_ray.core.steps import Reader, reader
+from fpsp_ray.errors import UserError
+from fpsp_ray.vision.backbone import colour
+from fpsp_ray.vision.frozen import Frozen, pretrained
+
+INPUT = 224, 224
+COLOUR_PATCHES = 6, 8  # about as many as a network gives: the baselines compare every pair
+REMEDY = "Set features.model to the timm name of a convolutional network, or to `colour`, which needs no download."
+
+
+@reader(reads=("features",))
+def features(settings: Settings) -> Reader:
+    """Each image as (D, h, w) in float16."""
+    name = settings.features.model
+    if name == "colour":
+        return _coarse_colour
+    network = pretrained(name, REMEDY)
+    if any(hasattr(network, part) for part in ("patch_embed", "pos_embed")):
+        raise UserError(f"{name!r} is not a convolutional network. {REMEDY}")
+    return Frozen(_Trunk(network), INPUT, network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
+
+
+def _coarse_colour(images: list[np.ndarray], device: torch.device) -> list[Tensor]:
+    return [adaptive_avg_pool2d(fine.float(), COLOUR_PATCHES).half() for fine in colour(images, device)]
+
+
+class _Trunk(nn.Module):
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.network.forward_features(pixels)
