@@ -1,0 +1,1 @@
+"""From a researcher's own files to a dataset."""

@@ -1,0 +1,96 @@
+"""Signs of a misread. Swapped axes or a wrong screen give plausible scores, so the import stops instead."""
+
+from dataclasses import replace
+from typing import NoReturn
+
+import numpy as np
+
+from fpsp_ray.data.dataset import Fixations
+from fpsp_ray.data.geometry import on_image, place
+from fpsp_ray.data.importing.recordings import Recording
+from fpsp_ray.data.options import Geometry, Origin, Placement, Units
+from fpsp_ray.errors import UserError
+
+SAMPLE = 200_000
+MOST_OFF = 0.25  # of the fixations; real recordings lose a few per cent
+SUSPECT_OFF, SUSPECT_COUNT = 0.03, 3  # from here on, a reading that loses far fewer is taken seriously
+MANY = 200  # enough fixations to judge how they are spread
+
+
+def _stop(cause: str) -> NoReturn:
+    raise UserError(f"{cause} If the data are right as they are, add --force.")
+
+
+def _sample(fixations: Fixations) -> Fixations:
+    if len(fixations) <= SAMPLE:
+        return fixations
+    return fixations[np.random.default_rng(0).integers(len(fixations), size=SAMPLE)]
+
+
+def check_units(recording: Recording, sizes: np.ndarray) -> None:
+    """Small units put every point on the image, in one corner, so counting those off it would not find them."""
+    fixations, geometry = _sample(recording.fixations), recording.geometry
+    if len(fixations) < SUSPECT_COUNT or geometry.units == Units.DEGREES:
+        return
+    reach = np.quantile(np.maximum(abs(fixations.x), abs(fixations.y)), 0.9)
+    frame = max(geometry.screen or np.median(sizes[fixations.image], 0))
+    seen = f"The positions in {recording.table.label} reach about {reach:.3g}, so they do not look like"
+    if geometry.units == Units.FRACTION:
+        if reach > 2:
+            _stop(f"{seen} fractions. Give --units pixels, percent or degrees.")
+    elif reach <= 1.5:
+        _stop(f"{seen} {geometry.units}. If they are fractions of the screen or image, give --units fraction.")
+    elif geometry.units == Units.PIXELS and len(fixations) >= 20 and reach <= min(100, frame / 6):
+        _stop(f"{seen} pixels on a width of {frame:.0f}. Give --units percent or --units degrees.")
+
+
+def check_geometry(fixations: Fixations, sizes: np.ndarray, recording: Recording) -> list[str]:
+    """Stops if another reading fits far better, and returns milder warnings. `recording` is one of those read."""
+    fixations, geometry = _sample(fixations), recording.geometry
+
+    def off(points: Fixations, reading: Geometry) -> int:
+        return int((~on_image(place(points, sizes, reading), sizes)).sum())
+
+    lost = off(fixations, geometry)
+    share = lost / len(fixations)
+    seen = (
+        f"{share:.0%} of the fixations fall off their images (x runs to {np.quantile(fixations.x, 0.99):.4g} and y "
+        f"to {np.quantile(fixations.y, 0.99):.4g})."
+    )
+    if share >= SUSPECT_OFF and lost >= SUSPECT_COUNT:
+        x, y = map(recording.table.header.name, "xy")
+        swapped = replace(fixations, x=fixations.y, y=fixations.x)
+        rivals = {f"x and y look swapped: give --column {'x=' + y!r} --column {'y=' + x!r}": off(swapped, geometry)}
+        for origin in (Origin.CENTER, Origin.TOP_LEFT):
+            rivals[f"The origin looks different: try --origin {origin}"] = off(
+                fixations, replace(geometry, origin=origin)
+            )
+        if geometry.screen and not geometry.placement and lost >= 10 and share >= 2 * SUSPECT_OFF:
+            question = "They lie in the margins. Give --placement stretch, or fit if the images kept their shape"
+            rivals[question] = off(fixations, replace(geometry, placement=Placement.STRETCH))
+        for remedy, count in rivals.items():
+            if count <= lost / 5:
+                _stop(f"{seen} {remedy}.")
+        if share > MOST_OFF:
+            screen = "Check --screen, --placement," if geometry.screen else "For screen positions, give --screen. Check"
+            _stop(f"{seen} {screen} --origin, --units, and that x and y are not swapped.")
+    return _check_spread(fixations, sizes, geometry) if len(fixations) >= MANY else []
+
+
+def _check_spread(fixations: Fixations, sizes: np.ndarray, geometry: Geometry) -> list[str]:
+    if geometry.screen and not geometry.placement:
+        small = fixations[(sizes / geometry.screen).max(1)[fixations.image] < 0.75]
+        native = on_image(place(small, sizes, replace(geometry, placement=Placement.NATIVE)), sizes)
+        if len(small) >= MANY and native.mean() > 0.93:
+            _stop(
+                f"{native.mean():.0%} of the fixations on small images lie where those would be at their own size. "
+                "Give --placement native, or fit if they were enlarged."
+            )
+    placed = place(fixations, sizes, geometry)
+    x, y = np.median(np.column_stack([placed.x, placed.y]) / sizes[placed.image], 0)
+    if max(abs(x - 0.5), abs(y - 0.5)) < 0.12:
+        return []
+    return [
+        f"Warning: gaze centres on {x:.0%} of the images' width and {y:.0%} of their height, not on the middle. "
+        "A wrong --screen does that: look at the sheet from `fpsp inspect`."
+    ]

@@ -1,0 +1,89 @@
+"""One new participant's fixations, on the images that a study knows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fpsp_ray.data.dataset import Dataset, Fixations
+from fpsp_ray.data.geometry import on_image, place
+from fpsp_ray.data.importing.cells import clean
+from fpsp_ray.data.importing.fixations import assemble, match_images, read_recordings
+from fpsp_ray.data.importing.layouts import listing
+from fpsp_ray.data.importing.names import Catalogue
+from fpsp_ray.data.importing.recordings import Tally, named_by_file
+from fpsp_ray.data.importing.study import read_laid_out
+from fpsp_ray.data.options import Geometry
+from fpsp_ray.errors import UserError
+
+
+def read_participant(
+    path: Path,
+    images: Sequence[str],
+    sizes: np.ndarray,
+    geometry: Geometry | None = None,
+    columns: Mapping[str, str] | None = None,
+    subject: str | None = None,
+) -> tuple[Fixations, tuple[str, ...]]:
+    """Fixations in image pixels, with `image` indexing `images` and `subject` all 0, and notes for the user."""
+    if not path.exists():
+        raise UserError(f"There is no file or folder {path}. Check the path.")
+    catalogue, sizes, tally = Catalogue(images), np.asarray(sizes), Tally()
+    if dataset := read_laid_out(path):
+        fixations = _from_dataset(path, dataset, catalogue, sizes, subject, tally)
+        return replace(fixations, subject=np.zeros_like(fixations.subject)), tally.notes()
+    recordings = read_recordings([path], geometry or Geometry(), columns or {}, tally)
+    if len(recordings) > 1:
+        recordings = named_by_file(recordings, tally)
+    elif not recordings[0].subjects:
+        recordings = [replace(recordings[0], subjects=[clean(subject or path.stem)])]
+    name = _chosen(path, [name for recording in recordings for name in recording.subjects], subject)
+    own = [r.where(r.fixations.subject == r.subjects.index(name)) for r in recordings if name in r.subjects]
+    own = [replace(r, subjects=[name], fixations=replace(r.fixations, subject=0 * r.fixations.subject)) for r in own]
+    matched = [match_images(recording, catalogue, True, tally) for recording in own]
+    if any(len(r.fixations) for r in own) and not any(len(r.fixations) for r in matched):
+        raise _no_image(path, own[0].images, images)
+    return assemble(matched, sizes, tally)[1], tally.notes()
+
+
+def _chosen(path: Path, names: Sequence[str], subject: str | None) -> str:
+    names = list(dict.fromkeys(names))
+    if subject is None and len(names) > 1:
+        raise UserError(f"{path} has {len(names)} viewers. Choose one with --subject: {listing(names)}.")
+    if subject is not None and clean(subject) not in names:
+        raise UserError(f"{path} has no viewer {subject!r}. Give --subject one of {listing(names)}.")
+    return names[0] if subject is None else clean(subject)
+
+
+def _no_image(path: Path, theirs: Sequence[str], ours: Sequence[str]) -> UserError:
+    return UserError(
+        f"{path} has no fixation on the study's images. It names {listing(theirs[:3])}, and the study has "
+        f"{listing(ours[:3])}. Record the viewer on the study's images, or check --column image=NAME."
+    )
+
+
+def _from_dataset(
+    path: Path, dataset: Dataset, catalogue: Catalogue, sizes: np.ndarray, subject: str | None, tally: Tally
+) -> Fixations:
+    if dataset.maps is not None:
+        raise UserError(f"{path} holds maps, and a new viewer is read from fixations. Give their table.")
+    if dataset.simulated:
+        tally.remarks.append("This viewer is simulated.")
+    own = dataset.fixations[
+        dataset.fixations.subject == dataset.subjects.index(_chosen(path, dataset.subjects, subject))
+    ]
+    matches = [catalogue.find(name, str(path)) for name in dataset.images]
+    found = np.array([-1 if match is None else match for match in matches], np.int32)
+    own = own[tally.drop(found[own.image] >= 0, "fixation(s) on images outside the study")]
+    if not len(own):
+        raise _no_image(path, dataset.images, catalogue.names)
+    theirs, own = dataset.sizes[own.image], replace(own, image=found[own.image])
+    if (differs := (theirs != sizes[own.image]).any(1)).any():
+        if dataset.files or (theirs != theirs[0]).any():
+            name = catalogue.names[own.image[differs.argmax()]]
+            raise UserError(
+                f"{name!r} has another size in {path} than in the study. Import it with the study's images."
+            )
+        own = place(own, sizes, Geometry(screen=tuple(theirs[0])))  # gaze without images is on the screen
+    return own[tally.drop(on_image(own, sizes), "fixation(s) off the image")]

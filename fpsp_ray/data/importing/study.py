@@ -1,0 +1,168 @@
+"""A whole study, from its sources and its folder of images."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from fpsp_ray.console import progress
+from fpsp_ray.data.dataset import Dataset, Fixations, natural_order
+from fpsp_ray.data.geometry import image_sigmas
+from fpsp_ray.data.importing import maps
+from fpsp_ray.data.importing.boxes import match_boxes, read_coco
+from fpsp_ray.data.importing.cells import clean
+from fpsp_ray.data.importing.fixations import assemble, match_images, read_recordings
+from fpsp_ray.data.importing.names import Catalogue, files_in
+from fpsp_ray.data.importing.recordings import Tally, named_by_file
+from fpsp_ray.data.importing.tables import NoHeader
+from fpsp_ray.data.options import Geometry
+from fpsp_ray.data.published import read_published
+from fpsp_ray.data.stored import MARKER, read_dataset, write_dataset
+from fpsp_ray.errors import UserError
+from fpsp_ray.files import check_free
+from fpsp_ray.vision.images import SUFFIXES, image_size, read_image
+
+CELLS_PER_SIGMA, MAX_GRID_SIDE = 1.6, 256  # as the maps are rendered, by code that needs torch to import
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `fpsp import`."""
+
+    sources: Sequence[Path]
+    images: Path | None = None
+    geometry: Geometry = field(default_factory=Geometry)
+    sigma: float | None = None  # screen pixels, or image pixels without a screen
+    columns: Mapping[str, str] = field(default_factory=dict)
+    boxes: Path | None = None
+    skip_unknown_images: bool = False
+    simulated: bool = False
+
+
+def import_study(request: Request, to: Path, overwrite: bool = False) -> Dataset:
+    check_free(to, MARKER, overwrite)
+    for path in filter(None, (*request.sources, request.images, request.boxes)):
+        if not path.exists():
+            raise UserError(f"There is no file or folder {path}. Check the path.")
+        if path.resolve().is_relative_to(to.resolve()):
+            raise UserError(f"{path} lies in {to}, and would be lost with it. Choose another --to.")
+    coco = read_coco(request.boxes) if request.boxes else None
+    tally = Tally()
+    dataset = _laid_out(request, tally) or _own(request, tally)
+    _check_grid(dataset.sizes, dataset.sigmas)
+    if coco and request.boxes:
+        boxes = match_boxes(coco, request.boxes, Catalogue(dataset.images), dataset.sizes, tally)
+        dataset = replace(dataset, boxes=boxes)
+    with progress("Checking images", len(dataset.files or ())) as advance:
+        for file in dataset.files or ():
+            read_image(file, (8, 8))  # a file that is cut short has a sound header
+            advance(1)
+    simulated = dataset.simulated or request.simulated
+    dataset = replace(dataset, name=to.resolve().name, simulated=simulated, notes=dataset.notes + tally.notes())
+    write_dataset(dataset, to, overwrite)
+    return dataset
+
+
+def read_laid_out(source: Path, images: Path | None = None, sigma: float | None = None) -> Dataset | None:
+    """OSIE, PSM or an imported dataset: the sources that know their own geometry."""
+    if (source / MARKER).is_file():
+        dataset = read_dataset(source)
+        return replace(dataset, sigmas=np.full_like(dataset.sigmas, sigma)) if sigma else dataset
+    if source.suffix.lower() == ".mat":
+        raise UserError(f"{source} is one MATLAB file. Give the whole folder of OSIE or PSM, or export a table.")
+    return read_published(source, images, sigma=sigma) if source.is_dir() else None
+
+
+def _laid_out(request: Request, tally: Tally) -> Dataset | None:
+    for source in request.sources:
+        if dataset := read_laid_out(source, request.images, request.sigma):
+            if len(request.sources) > 1:
+                raise UserError(f"{source} is a whole dataset. Import it alone.")
+            if request.geometry != Geometry() or request.columns:
+                tally.remarks.append("This layout fixes its own geometry and columns, so those options were not used.")
+            return dataset
+    return None
+
+
+def _own(request: Request, tally: Tally) -> Dataset:
+    if request.images is None or not (files := files_in(request.images, SUFFIXES)):
+        lack = f"{request.images} has no images ({', '.join(sorted(SUFFIXES))})" if request.images else "No images"
+        raise UserError(f"{lack}. Give the folder of the images that were shown, with --images.")
+    catalogue = Catalogue([clean(file.relative_to(request.images).as_posix()) for file in files])
+    folders = maps.map_folders(request.sources, request.images)
+    if not folders:
+        _sigma(request)  # before the long read
+    try:
+        recordings = named_by_file(read_recordings(request.sources, request.geometry, request.columns, tally), tally)
+    except NoHeader:
+        # Tables come first, since a tracker's folder may also hold its heat maps.
+        if not folders:
+            raise
+        return _from_maps(request, folders, files, catalogue, tally)
+    recordings = [match_images(r, catalogue, request.skip_unknown_images, tally) for r in recordings]
+    used = np.zeros(len(files), bool)
+    for recording in recordings:
+        used[recording.fixations.image] = True
+    sizes = _sizes(files, used)
+    subjects, fixations = assemble(recordings, sizes, tally)
+    del recordings
+    sigmas = image_sigmas(_sigma(request), sizes, request.geometry)
+    return _viewed(Dataset("", subjects, tuple(catalogue.names), sizes, sigmas, fixations, tuple(files)), tally)
+
+
+def _sigma(request: Request) -> float:
+    if request.sigma is None:
+        raise UserError(
+            "No file says how far to blur a fixation, and every score depends on it. One degree of visual angle is "
+            "usual: give it in pixels, such as --sigma 24, or as --sigma 1deg with --screen, --distance and "
+            "--screen-width."
+        )
+    return request.sigma
+
+
+def _from_maps(
+    request: Request, folders: dict[Path, list[Path]], files: list[Path], catalogue: Catalogue, tally: Tally
+) -> Dataset:
+    matched = maps.match_maps(folders, catalogue, request.skip_unknown_images, tally)
+    if not matched:
+        raise UserError(f"No map in {request.sources[0]} is named after an image under --images. Rename them.")
+    used = sorted({image for _, image in matched})
+    subjects = tuple(sorted({subject for subject, _ in matched}, key=natural_order))
+    sizes = np.array([image_size(files[i]) for i in used])
+    sigmas = CELLS_PER_SIGMA * sizes.max(1) / maps.LONG_SIDE
+    if request.sigma:
+        sigmas = image_sigmas(request.sigma, sizes, request.geometry)
+    _check_grid(sizes, sigmas)
+    index = {image: i for i, image in enumerate(used)}
+    matched = {(subject, index[image]): file for (subject, image), file in matched.items()}
+    cells = maps.read_maps(matched, subjects, sizes, sigmas, request.geometry, tally)
+    none = Fixations(*np.zeros((2, 0), np.int32), *np.zeros((3, 0), np.float32))
+    names, paths = tuple(catalogue.names[i] for i in used), tuple(files[i] for i in used)
+    tally.dropped["image(s) with no gaze"] += len(files) - len(used)
+    return _viewed(Dataset("", subjects, names, sizes, sigmas, none, paths, maps=cells), tally)
+
+
+def _sizes(files: Sequence[Path], used: np.ndarray) -> np.ndarray:
+    """A stray file is never opened, so it may be anything."""
+    return np.array([image_size(file) if use else (1, 1) for file, use in zip(files, used, strict=True)])
+
+
+def _viewed(dataset: Dataset, tally: Tally) -> Dataset:
+    """Only the viewers and images that have gaze. Images go by their file names, if those tell them apart."""
+    subjects = np.flatnonzero(tally.drop(dataset.viewed.sum(0) > 0, "viewer(s) with no gaze"))
+    images = np.flatnonzero(tally.drop(dataset.viewed.sum(1) > 0, "image(s) with no gaze"))
+    short = tuple(name.rpartition("/")[2] for name in dataset.images)
+    if max(Counter(short[i].casefold() for i in images).values()) == 1:
+        dataset = replace(dataset, images=short)
+    return dataset.subset(subjects, np.array(sorted(images, key=lambda i: natural_order(dataset.images[i]))))
+
+
+def _check_grid(sizes: np.ndarray, sigmas: np.ndarray) -> None:
+    wide, high = 4 * np.ceil(CELLS_PER_SIGMA * (sizes / sigmas[:, None]).max(0) / 4 - 1e-6)
+    if wide * high > MAX_GRID_SIDE**2:
+        raise UserError(
+            f"That blur needs a grid of {wide:.0f}×{high:.0f} cells, and the limit is {MAX_GRID_SIDE**2:,}. Raise "
+            "--sigma, which is in pixels unless it ends in deg: about one degree of visual angle is usual."
+        )
