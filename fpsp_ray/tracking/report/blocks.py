@@ -7,6 +7,7 @@ import pandas as pd
 from fpsp_ray.tracking.report.text import csv, latex
 
 ROWS_PER_FLOAT = 40
+SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +35,15 @@ class Table:
         lines = []
         for start in range(1, len(rows), ROWS_PER_FLOAT):
             caption = f"{self.title}{' (continued)' * (start > 1)}: {self.stamp}. {self.caption}"
-            lines += [r"\begin{table}[htbp]", r"\centering\footnotesize", rf"\caption{{{latex(caption)}}}"]
+            lines += [
+                r"\begin{table}[htbp]",
+                r"\centering\footnotesize",
+                rf"\caption{{{latex(caption)}}}",
+                SHRINK_TO_FIT,
+            ]
             lines += [rf"\begin{{tabular}}{{l{'r' * (self.shown.shape[1] - 1)}}}", r"\toprule", rows[0], r"\midrule"]
-            lines += [*rows[start : start + ROWS_PER_FLOAT], r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
-        return "\n".join(["% Needs \\usepackage{booktabs}.", *lines])
+            lines += [*rows[start : start + ROWS_PER_FLOAT], r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""]
+        return "\n".join(["% Needs \\usepackage{booktabs,graphicx}.", *lines])
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,9 +59,9 @@ def panels(height: float, *widths: float, sharey: bool = False) -> list[Axes]:
     figure = matplotlib.figure.Figure((WIDTH, height + HEADER))
     figure.set_layout_engine("constrained", rect=(0, 0, 1, height / (height + HEADER)), wspace=0.04)
     axes = list(figure.subplots(1, len(widths), width_ratios=widths, sharey=sharey, squeeze=False)[0])
-    for panel in axes:
-        panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    for panel, width in zip(axes, widths, strict=True):
+        panel.xaxis.set_major_locator(MaxNLocator(8 if width > 2 else 5, steps=[1, 2, 5, 10]))
+        panel.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     return axes
 
 
@@ -79,7 +79,7 @@ def finish(panel: Axes, title: str, stamp: str, caption: str) -> Figure:
 def legend(panel: Axes, marks: dict[str, Any]) -> None:
     """Under the figure. Names are passed outright, since matplotlib would skip one that starts with _."""
     names = [brief(name) for name in marks]
-    columns = max(1, 120 // (max(map(len, names)) + 8))
+    columns = max(1, len(names) if sum(len(name) + 9 for name in names) < 150 else 150 // (max(map(len, names)) + 9))
     panel.figure.legend(list(marks.values()), names, loc="outside lower left", ncols=columns)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from fpsp_ray.tracking.report.view import View
 from fpsp_ray.tracking.statistics import differences
 
-ABLATION = "the full method"
+ABLATION, OTHERS = "the full method", "the other methods"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,26 +38,27 @@ def _ablated(view: View) -> pd.DataFrame:
     """Pairs each named case with its method's base, at the nearest settings."""
     cases, pairs = view.summary["case"].fillna(""), []
     family = view.summary["method"].mask((view.summary["method"] == "uniform") & (cases != ""), "fpsp")
+    codes = view.settings.apply(lambda values: values.factorize()[0])
     for method, own in view.methods.items():
         named = cases[(family == method) & (cases != "")]
         if len(named):
             bases = own[cases[own] == cases[view.reference(own)]]
-            theirs = view.settings.loc[bases].to_numpy()
+            theirs = codes.loc[bases].to_numpy()
             for label in named.index.difference(bases, sort=False):
-                pairs.append((label, bases[(theirs != view.settings.loc[label].to_numpy()).sum(1).argmin()]))
+                pairs.append((label, bases[(theirs != codes.loc[label].to_numpy()).sum(1).argmin()]))
     return pd.DataFrame(pairs, columns=["label", "other"])
 
 
 def contrasts(view: View) -> list[Contrast]:
     method = view.summary["method"]
-    lead = pd.DataFrame([(label, view.featured[0]) for label in view.featured[1:]], columns=["label", "other"])
-    lead = lead[lead["label"].map(method) != "uniform"]
+    others = [label for label in view.featured[1:] if method[label] != "uniform"]
+    lead = pd.DataFrame([(view.featured[0], label) for label in others], columns=["label", "other"])
     uniform = _matched(view, "method", "uniform", method == "fpsp")
     wanted = [  # title, rival, pairs, the column that names who is compared, whether it deserves a figure
         ("Which parts matter", ABLATION, _ablated(view), "case", True),
         ("Chosen against random images", "random selection", _matched(view, "selection", "random"), "selection", True),
         ("Similar viewers against all viewers", "uniform", uniform, "method", False),
-        ("Method against method", "".join(view.names[view.featured[:1]]), lead, "label", False),
+        ("Method against method", OTHERS, lead, "method", False),
         ("What the viewer's own gaze adds", "its shots=0 control", _matched(view, "shots", "0"), "method", True),
         (
             "With and without the offset",
@@ -71,8 +72,9 @@ def contrasts(view: View) -> list[Contrast]:
     found = []
     for title, rival, pairs, who, charted in wanted:
         if len(pairs):
+            pairs = pairs.iloc[view.summary.index.get_indexer(pairs["label"]).argsort(kind="stable")]
             pairs = pairs.reset_index(drop=True)
-            pairs["who"] = pairs["label"].map(view.names if who == "label" else view.summary[who])
+            pairs["who"] = pairs["label"].map(view.summary[who])
             gaps = differences(view.rows, pairs["label"].tolist(), pairs["other"].tolist())
             found.append(Contrast(title, rival, pairs.join(gaps), charted))
     return found

@@ -15,7 +15,6 @@ from fpsp_ray.tracking.statistics import BETTER, WORSE
 
 AXES = {"tau": "threshold τ", "shots": "images shown, C"}
 MOST_CURVES, MOST_POINTS, MOST_MAPPED = 4, 50, 3
-STRATEGIES = ("ais", "isvf", "ispsm", "informative")
 
 
 def _numbers(view: View, labels: pd.Index, axis: str) -> pd.Series:
@@ -72,10 +71,10 @@ def _scale(panel: Axes, axis: str, x: pd.Series, ticks: int) -> None:
 
 def _series(view: View, labels: pd.Index, axis: str, split: list[str], method: str) -> dict[str, pd.Series]:
     x = _numbers(view, labels, axis)
-    values = view.settings.loc[x.index, split[0]] if split else pd.Series(method, x.index)
+    values = view.settings.loc[labels, split[0]] if split else pd.Series(method, labels)
     prefix = f"{split[0]}=" if split and split != ["selection"] else ""
-    levels = pd.Index(sorted(values.unique(), key=lambda value: (value not in STRATEGIES, len(value), value)))
-    lines = {prefix + level: x[values == level] for level in thin(levels, len(charts.PALETTE))}
+    levels = pd.Index(values[labels.isin(x.index)].unique())
+    lines = {prefix + level: x[values[x.index] == level] for level in thin(levels, len(charts.PALETTE))}
     return {name: line[thin(line.index, MOST_POINTS)] for name, line in lines.items()}
 
 
@@ -88,7 +87,8 @@ def _curve(view: View, method: str, axis: str) -> Figure | None:
         return None
     crossed = [other for other in view.varying(labels) if other != axis]
     split = [other for other in crossed if len(view.along(labels, [axis, other], anchor)) > len(line) + 1][:1]
-    series = _series(view, view.along(labels, [axis, *split], anchor), axis, split, method)
+    plane = view.along(labels, [axis, *split], anchor)
+    series = _series(view, plane, axis, split, method)
     colours = [
         charts.GREY if name == "random" else colour for name, colour in zip(series, charts.PALETTE, strict=False)
     ]
@@ -115,6 +115,7 @@ def _curve(view: View, method: str, axis: str) -> Figure | None:
             _gain(view, panel, series, colours, metric)
     charts.legend(main, marks)
     caption = f"{'Bars' if len(series) > 1 else 'Bands'} in the line's colour are 95% intervals over viewers."
+    caption += " An even sample of the rows is drawn." * (sum(map(len, series.values())) < len(plane))
     caption += _held(view, labels, anchor, [axis, *split])
     return charts.finish(main, f"{method}: gain against {AXES.get(axis, axis)}", view.stamp, caption)
 
@@ -152,4 +153,4 @@ def curves(view: View) -> Section:
                 lines.append(line)
         if len(numeric) > 1 and len(planes) < MOST_MAPPED and (plane := _heat_map(view, method, *numeric[:2])):
             planes.append(plane)
-    return Section("Along the axes", [*lines, *planes])
+    return Section("How the gain varies", [*lines, *planes])

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from fpsp_ray.tracking.report.contrasts import ABLATION, Contrast
+from fpsp_ray.tracking.report.contrasts import ABLATION, OTHERS, Contrast
 from fpsp_ray.tracking.report.text import count, listing, plain, setting, signed
 from fpsp_ray.tracking.report.view import BLIND, NOT_SALICON, View
 from fpsp_ray.tracking.statistics import BETTER, MIN_VIEWERS, TIED, UNKNOWN, UNPAIRED, WORSE
@@ -16,7 +16,7 @@ VERBS = {
 }
 GRID = (
     "A grid is descriptive: its intervals are not corrected for the number of settings, and its best score is not a "
-    "tuned result. To choose settings, run the `search` sweep."
+    "tuned result. To choose settings, run `fpsp sweep search`."
 )
 NOTHING = "No run finished, so there is nothing to report."
 MOST_NAMED = 6
@@ -65,26 +65,36 @@ def _method(view: View, method: str) -> str:
     return sentence
 
 
-def _ablation(view: View, contrast: Contrast) -> list[str]:
-    sentences = []
-    for method, pairs in contrast.pairs.groupby(contrast.pairs["other"].map(view.summary["method"]), sort=False):
-        clauses = []
-        for verdict in (WORSE, BETTER):
-            if cases := [f"“{case}”" for case in pairs.loc[pairs["verdict"] == verdict, "who"].unique()]:
-                more = [f"{len(cases) - MOST_NAMED} more"] * (len(cases) > MOST_NAMED)
-                clauses.append(f"is {verdict} with {listing(cases[:MOST_NAMED] + more)}")
-        for verdict in (TIED, UNKNOWN, UNPAIRED):
-            if n := int((pairs["verdict"] == verdict).sum()):
-                clauses.append(f"{VERBS[verdict]} {count(n, 'variant')}")
-        sentences.append(plain(f"The full {method} {'; it '.join(clauses)}."))
-    return sentences
+def _by_verdict(names: pd.Series, verdicts: pd.Series) -> dict[str, str]:
+    """Each verdict that was given, and a list of the names that got it."""
+    lists = {}
+    for verdict in VERBS:
+        if named := names[verdicts == verdict].unique().tolist():
+            lists[verdict] = listing(
+                named[:MOST_NAMED] + [f"{len(named[MOST_NAMED:])} more"] * (len(named) > MOST_NAMED)
+            )
+    return lists
+
+
+def _ablation(method: str, pairs: pd.DataFrame) -> str:
+    if pairs["who"].duplicated().any():  # each case at several settings, which may disagree
+        return claim("A variant", f"the full {method}", pairs)
+    lists = _by_verdict("“" + pairs["who"] + "”", pairs["verdict"])
+    return f"Against the full {method}. " + " ".join(f"{v.capitalize()}: {names}." for v, names in lists.items())
 
 
 def said(view: View, contrast: Contrast) -> list[str]:
+    pairs = contrast.pairs
     if contrast.rival == ABLATION:
-        return _ablation(view, contrast)
-    groups = list(contrast.pairs.groupby("who", sort=False))[: 2 * MOST_NAMED]
-    return [claim(str(who), contrast.rival, pairs) for who, pairs in groups]
+        bases = pairs["other"].map(view.summary["method"])
+        return [plain(_ablation(str(method), cases)) for method, cases in pairs.groupby(bases, sort=False)]
+    if contrast.rival == OTHERS:
+        lead, rivals = view.names[pairs["label"].iloc[0]], pairs["other"].map(view.names)
+        if len(pairs) == 1:
+            return [claim(lead, rivals.iloc[0], pairs)]
+        clauses = [f"{VERBS[verdict]} {names}" for verdict, names in _by_verdict(rivals, pairs["verdict"]).items()]
+        return [f"{lead} {'; it '.join(clauses)}."]
+    return [claim(str(who), contrast.rival, own) for who, own in pairs.groupby("who", sort=False)][:MOST_NAMED]
 
 
 def findings(view: View, contrasts: list[Contrast]) -> list[str]:

@@ -35,13 +35,15 @@ def _figure(view: View, contrast: Contrast) -> Figure:
     mark = gain.scatter(theirs, range(len(pairs)), marker="D", s=34, facecolors="none", edgecolors=charts.INK, zorder=4)
     charts.legend(gain, {f"gain of {contrast.rival}": mark})
     cut = f" An even sample of the {len(contrast.pairs):,} pairs." * (len(pairs) < len(contrast.pairs))
-    return charts.finish(gain, contrast.title, view.stamp, KEY + cut)
+    return charts.finish(gain, f"Against {contrast.rival}", view.stamp, KEY + cut)
 
 
 def against(view: View, contrast: Contrast) -> Section:
     named = contrast.pairs.assign(**{side: contrast.pairs[side].map(view.names) for side in ("label", "other")})
     blocks: list[Figure | Table] = [_figure(view, contrast)] if contrast.charted else []
     blocks.append(
-        tables.gaps(contrast.title, view.stamp, named, folded=contrast.charted or len(named) > MOST_ROWS // 2)
+        tables.gaps(
+            f"Against {contrast.rival}", view.stamp, named, folded=contrast.charted or len(named) > MOST_ROWS // 2
+        )
     )
     return Section(contrast.title, blocks, said(view, contrast))

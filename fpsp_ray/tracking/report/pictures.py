@@ -89,9 +89,13 @@ def pictures(outcome: Outcome, views: list[View]) -> Section:
     runs = {run: label for run, label in enumerate(exhibit.get("labels", [])) if label in homes}
     shown = [(run, label) for run, label in runs.items() if homes[label].summary.at[label, "method"] != "usm"]
     used = [homes[label] for _, label in shown[:MOST_LABELS]] or views
-    source = stamp(outcome, list(dict.fromkeys(view.protocol for view in used)), any(view.validation for view in used))
+    protocols = list(dict.fromkeys(view.protocol for view in used))
+    source = stamp(outcome, protocols, any(view.validation for view in used))
     figures = [_selected(exhibit, source)] if len(exhibit.get("selected_images", [])) else []
-    names = {run: homes[label].names[label] for run, label in shown[:MOST_LABELS]}
+    names = {
+        run: homes[label].names[label] + f" ({homes[label].protocol})" * (len(protocols) > 1)
+        for run, label in shown[:MOST_LABELS]
+    }
     for viewer in range(min(len(exhibit.get("subjects", [])), MOST_VIEWERS)):
         figures += _maps(exhibit, viewer, names, source)
     return Section("Images and maps", [*figures])

@@ -18,9 +18,13 @@ from fpsp_ray.tracking.report.viewers import viewers
 def _sections(view: View, rivals: list[Contrast], scores: Table, first: bool) -> list[Section]:
     along = curves(view)
     ablated = any(contrast.rival == ABLATION for contrast in rivals)
-    compared = [forests.against(view, contrast) for contrast in rivals]
-    opening = [along, *compared[:1]] if ablated else [along if along.blocks else forests.overview(view)]
-    return [*opening, Section("Scores", [scores]), *compared[ablated:], viewers(view, in_depth=first)]
+    return [
+        along if along.blocks or ablated else forests.overview(view),
+        *(forests.against(view, contrast) for contrast in rivals if contrast.charted),
+        Section("Scores", [scores]),
+        *(forests.against(view, contrast) for contrast in rivals if not contrast.charted),
+        viewers(view, in_depth=first),
+    ]
 
 
 def publish(outcome: Outcome, folder: Path) -> Path:

@@ -27,7 +27,7 @@ def _spans(low: pd.Series, high: pd.Series) -> list[str]:
     return list(map(span, low, high))
 
 
-def scores(view: View, title: str = "Scores") -> Table:
+def scores(view: View, title: str = "Scores and gains over usm") -> Table:
     """The paper's Table 2, with the gain over `usm`."""
     labels = view.shortlist(MOST_ROWS)
     rows = view.summary.loc[labels]

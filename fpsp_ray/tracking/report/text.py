@@ -32,7 +32,7 @@ def brief(text: object, width: int = 44) -> str:
 
 
 def latex(text: object) -> str:
-    return plain(text).translate(LATEX)
+    return re.sub(r"(?<![\w.])-(?=\d)", "−", plain(text)).translate(LATEX)
 
 
 def csv(frame: pd.DataFrame) -> str:

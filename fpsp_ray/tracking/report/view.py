@@ -9,7 +9,7 @@ import pandas as pd
 
 from fpsp_ray.config import Settings
 from fpsp_ray.pipeline.outcome import REPEATS, Outcome
-from fpsp_ray.tracking.report.text import count, plain, setting
+from fpsp_ray.tracking.report.text import brief, count, plain, setting
 from fpsp_ray.tracking.statistics import CONTROL, UNFAIR, paired, summarise
 
 DEFAULTS = pd.json_normalize(Settings.model_validate({}).model_dump()).iloc[0].to_dict()
@@ -42,7 +42,14 @@ class View:
     @cached_property
     def stamp(self) -> str:
         sample = f"{count(self.rows['subject'].nunique(), 'viewer')}, {count(self.rows['seed'].nunique(), 'split')}"
-        return f"{self.source} · {sample}"
+        fixed = ", ".join(f"{axis}={brief(value)}" for axis, value in self._fixed.items())
+        return " · ".join(filter(None, [self.source, sample, fixed]))
+
+    @cached_property
+    def _fixed(self) -> dict[str, str]:
+        """The main settings that every row shares. The stamp gives them, so that names need not."""
+        levels = {axis: set(self.settings[axis]) - {""} for axis in ("selection", "shots", "tau")}
+        return {axis: values.pop() for axis, values in levels.items() if len(values) == 1}
 
     @cached_property
     def settings(self) -> pd.DataFrame:
@@ -55,7 +62,10 @@ class View:
     def names(self) -> pd.Series:
         """Each label as it is shown."""
         salgan = np.where(self.summary["method"] == "salgan", f" ({NOT_SALICON})", "")
-        return self.summary.index.to_series().map(plain) + salgan + np.where(self.summary["blind"], " †", "")
+        labels = self.summary.index.to_series().map(plain)
+        short = labels.str.replace(rf",? ({'|'.join(['protocol', *self._fixed])})=\S+", "", regex=True)
+        short = short.str.replace(" selection=", " ")
+        return (short if short.is_unique else labels) + salgan + np.where(self.summary["blind"], " †", "")
 
     @cached_property
     def methods(self) -> dict[str, pd.Index]:
