@@ -25,9 +25,18 @@ def features(settings: Settings) -> Reader:
     if name == "colour":
         return _coarse_colour
     network = pretrained(name, REMEDY)
-    if any(hasattr(network, part) for part in ("patch_embed", "pos_embed")):
+    if not _gives_feature_maps(network):
         raise UserError(f"{name!r} is not a convolutional network. {REMEDY}")
     return Frozen(_Trunk(network), INPUT, network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
+
+
+@torch.no_grad()
+def _gives_feature_maps(network: Any) -> bool:
+    try:
+        shape = network.eval().forward_features(torch.zeros(1, 3, *INPUT)).shape
+    except (AssertionError, RuntimeError):  # built for one other size
+        return False
+    return len(shape) == 4 and shape[1] == network.num_features
 
 
 def _coarse_colour(images: list[np.ndarray], device: torch.device) -> list[Tensor]:
