@@ -1,0 +1,93 @@
+"""The `tokens` layer: patch features of a frozen backbone, which the readout and the viewer model share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fpsp_ray.config import Settings
+from fpsp_ray.core.steps import Reader, reader
+from fpsp_ray.errors import UserError
+
+INPUT = 336, 448  # every image is stretched over this, as its maps are over the grid
+PATCHES = 24, 32
+DEPTHS = 1 / 2, 5 / 6, 1  # which blocks are read, as shares of the backbone's depth
+COLOUR_PATCHES = 12, 16
+COLOUR_PIXELS_PER_PATCH = 4
+
+
+@reader(reads=("backbone",))
+def tokens(settings: Settings) -> Reader:
+    """Each image as (D, h, w) in float16."""
+    name = settings.backbone.model
+    return colour if name == "colour" else _load(name)
+
+
+def _load(name: str) -> "Backbone":
+    import timm
+
+    remedy = "Set backbone.model to a timm name, or to `colour`, which needs no download."
+    try:
+        try:
+            network = timm.create_model(name, pretrained=True, num_classes=0, img_size=INPUT)
+        except TypeError:  # convolutional networks take any size, and have no such argument
+            network = timm.create_model(name, pretrained=True, num_classes=0)
+    except Exception as error:  # timm, the hub and its HTTP client share no base class
+        raise UserError(f"Cannot load the backbone {name!r}: {error}. {remedy}") from error
+    if not hasattr(network, "forward_intermediates"):
+        raise UserError(f"The backbone {name!r} does not expose its inner features. {remedy}")
+    return Backbone(network.eval())
+
+
+def _stretched(image: np.ndarray, shape: tuple[int, int]) -> Tensor:
+    """(1, 3, height, width) in 0–1."""
+    pixels = np.array(Image.fromarray(image).resize(shape[::-1], Image.Resampling.BICUBIC))
+    return torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """Only in hardware: emulated, it is slower than float32."""
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@dataclass(frozen=True, eq=False)
+class Backbone:
+    network: nn.Module
+
+    @torch.no_grad()
+    def __call__(self, images: list[np.ndarray], device: torch.device) -> list[Tensor]:
+        self.network.to(device)
+        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+            # One at a time, because a product's rounding depends on the size of its batch.
+            return [self._read(_stretched(image, INPUT).to(device)).half().cpu() for image in images]
+
+    def _read(self, pixels: Tensor) -> Tensor:
+        network: Any = self.network
+        mean, std = (pixels.new_tensor(network.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
+        stages = network.forward_intermediates((pixels - mean) / std, norm=True, intermediates_only=True)
+        chosen = sorted({max(1, round(depth * len(stages))) - 1 for depth in DEPTHS})
+        resized = [functional.interpolate(stages[i].float(), PATCHES, mode="bilinear", antialias=True) for i in chosen]
+        return torch.cat(resized, 1)[0]
+
+
+def colour(images: list[np.ndarray], device: torch.device) -> list[Tensor]:
+    """A descriptor without weights: colour, edges, and contrast with three sizes of surround."""
+    return [_colour(image).half() for image in images]
+
+
+def _colour(image: np.ndarray) -> Tensor:
+    height, width = (side * COLOUR_PIXELS_PER_PATCH for side in COLOUR_PATCHES)
+    red, green, blue = _stretched(image, (height, width))[0]
+    opponents = torch.stack([(red + green + blue) / 3, red - green, (red + green) / 2 - blue])
+    hues = torch.stack([red - green.maximum(blue), green - red.maximum(blue), blue - red.maximum(green)])
+    hues = torch.cat([hues, (red.minimum(green) - blue)[None]]).relu()
+    edges = torch.stack([slope.norm(dim=0) for slope in torch.gradient(opponents, dim=(1, 2))])
+    contrasts = [
+        (opponents - functional.avg_pool2d(opponents, side, 1, side // 2, count_include_pad=False)).abs()
+        for side in (5, 13, 33)
+    ]
+    return functional.avg_pool2d(torch.cat([opponents, hues, edges, *contrasts]), COLOUR_PIXELS_PER_PATCH)
