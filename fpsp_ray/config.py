@@ -1,10 +1,11 @@
 """Every setting of a run: one frozen model per stage. It imports nothing heavy, so a typo is refused at once."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from fpsp_ray.errors import unknown
+from fpsp_ray.errors import UserError, unknown
 
 METHODS = {
     "usm": "fpsp_ray.core.universal:usm",
@@ -52,16 +53,24 @@ class Network(Section):
 
 class Train(Section):
     recipe: Literal["adam", "paper"] = "adam"
-    steps: Count | None = None  # None is the recipe's own, here and below
-    batch: Count | None = None
-    rate: Positive | None = None
+    steps: int = Field(400, ge=1, le=10_000_000)
+    batch: int = Field(9, ge=1, le=4096)
+    rate: Positive = 0.005
+    stop: float = Field(1, gt=0, le=1)  # the share of the steps after which to stop; a search looks at this early
     workers: Count = 1
-    gpus: Annotated[float, Field(ge=0, le=1)] | None = None  # per worker; None takes a share of a GPU if there is one
+    gpus: Annotated[float, Field(ge=0)] | None = None  # per worker; None takes a share of a GPU if there is one
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_the_recipe(cls, given: Any) -> Any:
+        paper = isinstance(given, dict) and given.get("recipe") == "paper"
+        return {"steps": 1000, "rate": 3e-5} | given if paper else given
 
 
 class Blend(Section):
     maps: Literal["predicted", "recorded"] = "predicted"
     weights: Literal["beta", "equal"] = "beta"
+    nearest: Count | None = None  # blend at most this many of the most similar viewers; not in the paper
 
 
 class Bayes(Section):
@@ -136,3 +145,35 @@ class Settings(Section):
         if name.lower() not in ours:
             raise ValueError(unknown(info.field_name, name, [*ours, "module:function"]))
         return name.lower()
+
+
+def flatten(settings: Settings) -> dict[str, Any]:
+    """Settings by dotted key."""
+    flat = {}
+    for name, value in settings:
+        flat |= {f"{name}.{key}": inner for key, inner in value} if isinstance(value, Section) else {name: value}
+    return flat
+
+
+def validate(flat: Mapping[str, Any]) -> Settings:
+    """The inverse of `flatten`. Values may be text, and missing keys take their defaults."""
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        if key not in DEFAULTS:
+            raise UserError(unknown("setting", key, DEFAULTS))
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    try:
+        return Settings.model_validate(nested)
+    except ValidationError as error:
+        raise refusal(error) from None
+
+
+def refusal(error: ValidationError, prefix: str = "") -> UserError:
+    problem = error.errors()[0]
+    key, cause = prefix + ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ").rstrip(".")
+    hint = " A comma separates values, and decimals take a point." if "number" in cause or "than" in cause else ""
+    return UserError(f"{key}={problem['input']} is refused. {cause}.{hint}")
+
+
+DEFAULTS = flatten(Settings())

@@ -31,6 +31,6 @@ def run(*commands: Callable[..., None], name: str) -> None:
 
 
 def main() -> None:
-    from fpsp_ray.cli import data
+    from fpsp_ray.cli import data, report, sweeping
 
-    run(data.import_, data.inspect, name="fpsp")
+    run(sweeping.sweep, sweeping.ui, report.report, data.import_, data.inspect, name="fpsp")

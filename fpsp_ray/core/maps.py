@@ -64,8 +64,10 @@ def pool_mean(gaze: Tensor, viewed: Tensor) -> Tensor:
 def finish(maps: Tensor, floor: float) -> Tensor:
     """Clip at 0, normalise, and mix in `floor` of the uniform map. A map with nothing left becomes uniform."""
     uniform = 1 / (maps.shape[-2] * maps.shape[-1])
-    maps = normalise(maps.clamp_min(0))
-    return torch.where(maps.sum((-2, -1), keepdim=True) == 0, uniform, maps * (1 - floor) + floor * uniform)
+    maps = maps.clamp_min(0)
+    totals = maps.sum((-2, -1), keepdim=True)
+    empty = totals < 1e-30
+    return maps.mul_(torch.where(empty, 0, (1 - floor) / totals)).add_(torch.where(empty, uniform, floor * uniform))
 
 
 def resize(maps: Tensor, shape: tuple[int, int]) -> Tensor:

@@ -5,6 +5,7 @@ Shapes throughout `core`: n images, P pool viewers, C shots, K bases, and an H Ã
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
@@ -16,7 +17,22 @@ Tensors = dict[str, Tensor]
 T = TypeVar("T")
 
 
-class Scenes:
+class Memo:
+    """Lets the viewers and runs that share an object share what is computed from it."""
+
+    @cached_property
+    def _memo(self) -> dict[Any, Any]:
+        return {}
+
+    def derived(self, function: Callable[..., T], *arguments: Any) -> T:
+        """`function(self, *arguments)`, computed once."""
+        key = function, arguments
+        if key not in self._memo:
+            self._memo[key] = function(self, *arguments)
+        return self._memo[key]
+
+
+class Scenes(Memo):
     """Named layers over the same images (images first), beside the models fitted on the training split.
 
     usm        (n, H, W)      the universal map
@@ -39,7 +55,6 @@ class Scenes:
         self.models = models or {}
         self.training = training  # whether the models were fitted on these images
         self._layers, self._rows = layers, rows
-        self._memo: dict[Any, Any] = {}
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._layers:
@@ -65,16 +80,9 @@ class Scenes:
     def chunks(self, size: int) -> list["Scenes"]:
         return [self.take(slice(start, start + size)) for start in range(0, len(self), size)]
 
-    def derived(self, function: Callable[..., T], *arguments: Any) -> T:
-        """`function(self, *arguments)`, computed once for all the viewers and runs that share these images."""
-        key = function, arguments
-        if key not in self._memo:
-            self._memo[key] = function(self, *arguments)
-        return self._memo[key]
-
 
 @dataclass(frozen=True, eq=False)
-class Shots:
+class Shots(Memo):
     """The selected images that one new viewer has looked at, and their maps of them."""
 
     scenes: Scenes

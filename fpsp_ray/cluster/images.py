@@ -1,0 +1,93 @@
+"""One pass of a Ray Dataset over the images, for all the models that have yet to read them."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import pyarrow as pa
+import ray
+import ray.data
+from safetensors.torch import load, save
+
+from fpsp_ray.cluster.sharing import worker_device
+from fpsp_ray.console import progress
+from fpsp_ray.core.steps import Reader
+from fpsp_ray.errors import UserError
+from fpsp_ray.pipeline.builder import Builder
+from fpsp_ray.pipeline.cache import Cache
+from fpsp_ray.pipeline.stages import Stage
+from fpsp_ray.vision.images import read_image
+
+BLOCK_IMAGES = 16
+
+
+class ImageWorker:
+    """Takes rows of (path, file, keys), with a key or null for each reader, and gives rows of (name, key, result)."""
+
+    def __init__(self, names: list[str], readers: list[ray.ObjectRef]) -> None:
+        self.device = worker_device()
+        self.readers: list[tuple[str, Reader]] = list(zip(names, ray.get(readers), strict=True))
+
+    def __call__(self, block: pa.Table) -> pa.Table:
+        try:
+            return pa.Table.from_pylist(list(self._read(block.to_pylist())))
+        except UserError as error:  # as a row, since Ray Data would bury it in tracebacks
+            return pa.Table.from_pylist([{"name": "", "key": str(error), "result": b""}])
+
+    def _read(self, rows: list[dict]) -> Iterator[dict]:
+        for row in rows:
+            try:
+                row["image"] = read_image(row["file"])
+            except UserError as error:
+                raise UserError(f"{row['path']}: {error}") from error
+        for i, (name, reader) in enumerate(self.readers):
+            if wanted := [row for row in rows if row["keys"][i]]:
+                for row, result in zip(wanted, reader([row["image"] for row in wanted], self.device), strict=True):
+                    yield {"name": name, "key": row["keys"][i], "result": save({name: result.cpu().contiguous()})}
+
+
+def read_images(stages: Sequence[Stage], builder: Builder, cache: Cache, workers: int, gpus: float) -> None:
+    with ExitStack() as locks:
+        for name in sorted({stage.name for stage in stages}):
+            locks.enter_context(cache.lock(name))
+        models = {(stage.name, stage.settings): stage for stage in stages}
+        wanted: dict[Path, dict[tuple, str]] = {}
+        for stage in stages:
+            for key, path in stage.entries:
+                if not cache.has(stage.name, key):
+                    wanted.setdefault(path, {})[stage.name, stage.settings] = key
+        if not wanted:
+            return
+        paths = list(wanted)
+        blocks = [
+            ray.put(
+                pa.Table.from_pylist(
+                    [
+                        {"path": str(path), "file": path.read_bytes(), "keys": [wanted[path].get(m) for m in models]}
+                        for path in paths[start : start + BLOCK_IMAGES]
+                    ]
+                )
+            )
+            for start in range(0, len(paths), BLOCK_IMAGES)
+        ]
+        names = [name for name, _ in models]
+        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+        # The actors decode the files themselves: a reading stage of its own would starve behind them.
+        results = ray.data.from_arrow_refs(blocks).map_batches(
+            ImageWorker,
+            fn_constructor_args=(names, [ray.put(builder.reader(stage)) for stage in models.values()]),
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=min(workers, len(blocks)), max_size=workers),
+            num_cpus=1,
+            num_gpus=gpus,
+        )
+        title = f"Reading {len(paths):,} images ({', '.join(dict.fromkeys(names))})"
+        with progress(title, sum(map(len, wanted.values()))) as advance:
+            for block in results.iter_batches(batch_size=None, batch_format="pyarrow"):
+                for row in block.to_pylist():
+                    if not row["name"]:
+                        raise UserError(row["key"])
+                    cache.write(row["name"], row["key"], load(row["result"]))
+                    advance(1)

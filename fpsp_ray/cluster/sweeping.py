@@ -1,0 +1,125 @@
+"""A sweep from start to end: plan, compute what is missing, log, and report."""
+
+import shlex
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from filelock import Timeout
+
+from fpsp_ray.cluster.engine import Engine
+from fpsp_ray.console import err, out
+from fpsp_ray.data.sources import open_dataset
+from fpsp_ray.pipeline.evaluate import Record
+from fpsp_ray.pipeline.plan import Plan
+from fpsp_ray.pipeline.results import Results
+from fpsp_ray.pipeline.runs import Planner, Run
+from fpsp_ray.pipeline.stages import digest, upstream
+from fpsp_ray.pipeline.sweepfile import Sweep
+from fpsp_ray.tracking.logbook import Entry, Logbook
+from fpsp_ray.tracking.report import publish
+from fpsp_ray.tracking.terminal import show
+
+
+def run_sweep(
+    sweep: Sweep,
+    data: str = "demo",
+    workdir: Path = Path("fpsp-runs"),
+    folder: Path | None = None,
+    address: str | None = None,
+    experiment: str | None = None,
+    dry_run: bool = False,
+) -> bool:
+    """Whether every run was scored and logged."""
+    dataset = open_dataset(data, workdir)
+    title = f"{sweep.name} on {dataset.name}" + " (simulated)" * dataset.simulated
+    err.print(f"{title}: {len(dataset.subjects)} viewers, {len(dataset.images):,} images")
+    folder = folder or workdir / "results" / f"{sweep.name}-{dataset.name}"
+    with Engine(workdir, address) as engine:
+        plan = Plan(Planner(dataset), engine.builder, sweep)
+        search = None
+        if sweep.search:
+            from fpsp_ray.cluster.search import Search
+
+            search = Search(plan, engine)
+        else:
+            plan.add_grid()
+        engine.request(plan.workers, plan.gpus)
+        if dry_run:
+            _describe(search.first_round() if search else list(plan.runs.values()), plan, engine)
+            return True
+        folder.mkdir(parents=True, exist_ok=True)
+        _take_turn(engine, experiment or title)
+        with Logbook(workdir, experiment or title) as logbook:
+            found = search.run() if search else None
+            return _finish(Results(plan), engine, logbook, folder, found, workdir)
+
+
+def _take_turn(engine: Engine, experiment: str) -> None:
+    """An experiment has one writer at a time."""
+    lock = engine.cache.lock(digest(experiment))
+    try:
+        engine.enter_context(lock.acquire(blocking=False))
+    except Timeout:
+        err.print(f"Waiting for another sweep that is writing to {experiment!r}.")
+        engine.enter_context(lock)
+
+
+def _entry(results: Results, key: str, record: Record) -> Entry:
+    run, dataset = results.plan.runs[key], results.dataset
+    tags = {"dataset": dataset.name, "simulated": str(dataset.simulated).lower()}
+    if case := results.plan.cases[key]:
+        tags["case"] = case
+    subjects = {int(i) + 1: dataset.subjects[i] for i in run.split.held_out}
+    return Entry(key, results.name(run), run.used, tags, subjects, record["viewers"])
+
+
+def _finish(
+    results: Results, engine: Engine, logbook: Logbook, folder: Path, found: dict | None, workdir: Path
+) -> bool:
+    def log(records: dict[str, Record]) -> None:
+        for key, record in records.items():
+            logbook.add(key, partial(_entry, results, key, record))
+
+    runs, before = results.plan.runs, engine.scored
+    log(engine.store.read(runs))
+    engine.complete(list(runs.values()), log)
+    engine.stop_ray()
+    log(records := engine.store.read(runs))
+    outcome = results.outcome(records, engine.failures, found)
+    outcome.save(folder)
+    publish(outcome, folder)
+    if records:
+        logbook.attach(next(key for key in runs if key in records), folder / "report.html")
+    logbook.wait()
+    show(outcome)
+    scored = engine.scored - before
+    out.print(f"\nRuns:    {scored:,} scored, {len(records) - scored:,} reused, {len(engine.failures):,} failed")
+    out.print(f"Files:   {folder}/ (report.html, results.parquet, summary.csv)")
+    out.print(f"MLflow:  {logbook.added:,} runs added. Open it with: fpsp ui --workdir {shlex.quote(str(workdir))}")
+    if logbook.error:
+        err.print(f"MLflow stopped answering ({str(logbook.error)[:200]}). The results are kept.", style="red")
+    if logbook.error or engine.failures:
+        err.print("Run the same command again to finish what is missing.", style="red")
+    return not (logbook.error or engine.failures)
+
+
+def _describe(runs: list[Run], plan: Plan, engine: Engine) -> None:
+    """What a run of the same command would do."""
+    stored = engine.store.read(run.key for run in runs)
+    missing = engine.builder.missing(stage for run in runs if run.key not in stored for stage in run.stages)
+    lacking = {stage.key for stage in missing}
+    trained = [s for s in upstream(stage for run in runs for stage in run.stages) if s.heavy and s.kind == "model"]
+    new = Counter(stage.name for stage in trained if stage.key in lacking)
+    names = ", ".join(f"{count} {name}" for name, count in new.items())
+    out.print(
+        f"Would train {new.total()} model(s){f' ({names})' if new else ''} and reuse {len(trained) - new.total()}."
+    )
+    unread = {
+        (stage.name, key) for stage in missing for key, _ in stage.entries if not engine.cache.has(stage.name, key)
+    }
+    for name, count in Counter(name for name, _ in unread).items():
+        out.print(f"Would read {count:,} images for {name}.")
+    out.print(f"Would score {len(runs) - len(stored):,} run(s) and reuse {len(stored):,}.")
+    for note in (*plan.planner.dataset.notes, *plan.notes):
+        out.print(f"Note: {note}")

@@ -1,0 +1,104 @@
+"""Scoring many predictions of many viewers in one pass over the test images."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fpsp_ray.core.fixation_metrics import auc_judd, information_gain, nss
+from fpsp_ray.core.maps import finish, resize
+from fpsp_ray.core.metrics import Truth
+from fpsp_ray.core.scenes import Scenes, Weighted
+
+MAP_METRICS = ("CC", "Sim", "KLdiv")
+FIXATION_METRICS = ("NSS", "AUC", "IG")
+CHUNK_IMAGES = 16
+RUNS_AT_ONCE = 32
+BLOCK_CELLS = {"cpu": 150_000, "cuda": 50_000_000}  # on a CPU, what stays in one core's cache
+
+Predictor = Callable[[Scenes], Tensor]
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Predictions of one viewer that are weighted sums of the same bases."""
+
+    viewer: int
+    bases: Callable[..., Tensor]
+    arguments: tuple[Hashable, ...]
+    weights: Tensor  # (R, K)
+    rows: slice  # of the totals
+
+
+def _whole(targets: Scenes, predict: Predictor) -> Tensor:
+    maps = predict(targets)
+    if maps.ndim != 3 or len(maps) != len(targets):
+        raise ValueError(f"A prediction for {len(targets)} images must be (images, H, W), not {tuple(maps.shape)}.")
+    return maps[:, None]
+
+
+def _batches(predictions: Sequence[tuple[int, Predictor]], device: torch.device) -> tuple[list[_Batch], list[int]]:
+    """Also gives each prediction's row. Many τ give the same weights, and those share one."""
+    groups: dict[tuple, dict[bytes, Tensor]] = defaultdict(dict)
+    places = []
+    for viewer, predict in predictions:
+        summed = predict if isinstance(predict, Weighted) else Weighted(_whole, torch.ones(1), (predict,))
+        places.append(((viewer, summed.bases, summed.arguments), summed.weights.numpy().tobytes()))
+        groups[places[-1][0]][places[-1][1]] = summed.weights.float()
+    rows = {place: i for i, place in enumerate((group, key) for group in groups for key in groups[group])}
+    batches, start = [], 0
+    for (viewer, bases, arguments), distinct in groups.items():
+        for weights in torch.stack(list(distinct.values())).to(device).split(RUNS_AT_ONCE):
+            batches.append(_Batch(viewer, bases, arguments, weights, slice(start, start + len(weights))))
+            start += len(weights)
+    return batches, [rows[place] for place in places]
+
+
+def _bases(
+    targets: Scenes, bases: Callable[..., Tensor], arguments: tuple, shape: tuple, device: torch.device
+) -> Tensor:
+    maps = bases(targets, *arguments).to(device, torch.float32)
+    return (maps if maps.shape[2:] == shape else resize(maps, shape)).flatten(2)
+
+
+def _blocks(images: int, cells: int, device: torch.device) -> Iterator[slice]:
+    size = max(1, BLOCK_CELLS[device.type] // cells)
+    return (slice(start, start + size) for start in range(0, images, size))
+
+
+@torch.no_grad()
+def score(
+    predictions: Sequence[tuple[int, Predictor]], targets: Scenes, truth: Scenes, floor: float, device: torch.device
+) -> list[dict[str, float]]:
+    """Each (viewer, predictor)'s mean scores over the test images that the viewer saw.
+
+    `truth` has the held-out viewers' `gaze` and `viewed`. With `hits` and `center_prior`, fixations are scored too.
+    """
+    batches, rows = _batches(predictions, device)
+    names = MAP_METRICS + (FIXATION_METRICS if "hits" in truth else ())
+    totals = torch.zeros(max(rows) + 1, len(names), dtype=torch.float64, device=device)
+    shape = tuple(truth["gaze"].shape[2:])
+    for start in range(0, len(targets), CHUNK_IMAGES):
+        scenes, recorded = (side.take(slice(start, start + CHUNK_IMAGES)) for side in (targets, truth))
+        truths = [Truth(maps) for maps in recorded["gaze"].to(device).transpose(0, 1)]
+        viewed = recorded["viewed"].to(device)
+        for batch in batches:
+            bases = scenes.derived(_bases, batch.bases, batch.arguments, shape, device)
+            scores = []
+            for block in _blocks(len(bases), len(batch.weights) * bases.shape[2], device):
+                maps = (batch.weights.expand(len(bases[block]), -1, -1) @ bases[block]).unflatten(2, shape)
+                maps = finish(maps, floor)
+                scores.append(truths[batch.viewer].score(maps, block))
+                if "hits" in recorded:
+                    scores[-1] = torch.cat([scores[-1], _on_fixations(maps, recorded.take(block), batch, floor)], 2)
+            totals[batch.rows] += torch.cat(scores).where(viewed[:, batch.viewer, None, None], 0).sum(0)
+    trials = truth["viewed"].sum(0)[[viewer for viewer, _ in predictions]]
+    return [dict(zip(names, means, strict=True)) for means in (totals.cpu()[rows] / trials[:, None]).tolist()]
+
+
+def _on_fixations(maps: Tensor, recorded: Scenes, batch: _Batch, floor: float) -> Tensor:
+    hits = recorded["hits"][:, batch.viewer, None].to(maps)
+    baseline = finish(recorded["center_prior"][:, None].to(maps), floor)
+    return torch.stack([nss(maps, hits), auc_judd(maps, hits), information_gain(maps, baseline, hits)], 2)

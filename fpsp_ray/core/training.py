@@ -1,0 +1,151 @@
+"""Training the multi-task CNN (Eq. 1), and its predictions (Eq. 2)."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import torch
+import torch.distributed as distributed
+from torch import Tensor
+
+from fpsp_ray.config import Settings, Train
+from fpsp_ray.core.network import MultiTaskCNN
+from fpsp_ray.core.scenes import Scenes, Tensors
+from fpsp_ray.core.steps import Input, Job, layer, model
+
+PIXELS = Input("pixels", when=lambda settings: settings.network.image)
+CHECKPOINT_SECONDS = 10
+# The paper gives no scale for its maps. At this one, its learning rate trains steadily.
+LOSS_SCALE = 100
+
+
+class Diverged(ArithmeticError):
+    pass
+
+
+def squared_error(estimates: Sequence[Tensor], differences: Tensor, viewed: Tensor) -> Tensor:
+    """Eq. 1 over the given layers' Δ̂ and the true Δ, all (P, n, H, W). A missing trial adds nothing."""
+    errors = [(estimate - differences).flatten(2) for estimate in estimates]
+    return (torch.stack([torch.linalg.vecdot(error, error) for error in errors]) * viewed).sum()
+
+
+def learning_rate(train: Train, step: int) -> float:
+    if train.recipe == "paper":
+        return train.rate
+    done = (step + 1) / (train.steps + 1)
+    return train.rate * min(10 * done, (1 + math.cos(math.pi * done)) / 2)
+
+
+def _build(viewers: int, settings: Settings) -> MultiTaskCNN:
+    return MultiTaskCNN(viewers, settings.network.width, settings.network.decoder_width, settings.network.image)
+
+
+def _inputs(scenes: Scenes, device: torch.device) -> tuple[Tensor, Tensor | None]:
+    usm = scenes["usm"].to(device)
+    return usm * usm[0].numel(), scenes["pixels"].to(device) if "pixels" in scenes else None
+
+
+class Trainer:
+    """One network in training. Inside a process group, each worker takes its share of every batch."""
+
+    def __init__(self, train: Scenes, settings: Settings, device: torch.device) -> None:
+        self.settings, self.device, self.done = settings, device, 0
+        self.usm, self.pixels = _inputs(train, device)
+        self.gaze, self.viewed = train["gaze"].to(device), train["viewed"].to(device)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(settings.seed)
+            self.network = _build(self.gaze.shape[1], settings).to(device)
+            count = settings.train.steps * settings.train.batch
+            epochs = [torch.randperm(len(train)) for _ in range(math.ceil(count / len(train)))]
+        self.batches = torch.cat(epochs)[:count].view(settings.train.steps, -1).to(device)
+        self.parallel = distributed.is_initialized()
+        if self.parallel:
+            self.batches = self.batches[:, distributed.get_rank() :: distributed.get_world_size()]
+        self.optimiser = (
+            torch.optim.SGD(self.network.parameters(), momentum=0.9, fused=True)
+            if settings.train.recipe == "paper"
+            else torch.optim.Adam(self.network.parameters(), fused=True)
+        )
+
+    def step(self) -> None:
+        rows, cells = self.batches[self.done], self.usm[0].numel()
+        usm = self.usm[rows]
+        estimates = self.network(usm, None if self.pixels is None else self.pixels[rows])
+        differences = self.gaze.transpose(0, 1)[:, rows] * cells - usm * self.settings.network.residual
+        supervised = estimates if self.settings.network.deep_supervision else estimates[-1:]
+        loss = squared_error(supervised, differences.contiguous(), self.viewed[rows].T)
+        loss = loss * LOSS_SCALE / (cells * self.settings.train.batch)
+        self.optimiser.zero_grad()
+        loss.backward()
+        if self.parallel:
+            self._add_up_gradients()
+        if not loss.isfinite():
+            raise Diverged(f"The loss diverged at step {self.done + 1}. Lower train.rate.")
+        self.optimiser.param_groups[0]["lr"] = learning_rate(self.settings.train, self.done)
+        self.optimiser.step()
+        self.done += 1
+
+    def _add_up_gradients(self) -> None:
+        gradients = [weight.grad for weight in self.network.parameters() if weight.grad is not None]
+        total = torch.nn.utils.parameters_to_vector(gradients)
+        distributed.all_reduce(total)
+        torch.nn.utils.vector_to_parameters(total, gradients)
+
+    def weights(self) -> Tensors:
+        return {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
+
+    def checkpoint(self) -> Tensors:
+        state = self.optimiser.state_dict()["state"]
+        moments = {f"{i}/{name}": value.cpu().clone() for i in state for name, value in state[i].items()}
+        return {"done": torch.tensor(self.done), **self.weights(), **moments}
+
+    def resume(self, checkpoint: Tensors) -> None:
+        self.done = int(checkpoint["done"])
+        self.network.load_state_dict({name: checkpoint[name] for name in self.network.state_dict()})
+        optimiser = self.optimiser.state_dict()
+        for key, value in checkpoint.items():
+            if "/" in key:
+                index, name = key.split("/")
+                optimiser["state"].setdefault(int(index), {})[name] = value.clone()
+        self.optimiser.load_state_dict(optimiser)
+
+
+@model("usm", "gaze", PIXELS, reads=("network", "train", "seed"), heavy=True)
+def network(train: Scenes, settings: Settings, job: Job) -> Tensors:
+    trainer = Trainer(train, settings, job.device)
+    if job.checkpoint:
+        trainer.resume(job.checkpoint)
+    last, saved = math.ceil(settings.train.steps * settings.train.stop), time.monotonic()
+    while trainer.done < last:
+        trainer.step()
+        job.report(trainer.done / last)
+        if time.monotonic() - saved > CHECKPOINT_SECONDS:
+            job.save(trainer.checkpoint())
+            saved = time.monotonic()
+    _refuse_blown_up(trainer)
+    return trainer.weights()
+
+
+@torch.no_grad()
+def _refuse_blown_up(trainer: Trainer) -> None:
+    """A loss can explode and stay finite. No true difference exceeds a map with all its mass in one cell."""
+    rows = trainer.batches[-1]
+    estimate = trainer.network(trainer.usm[rows], None if trainer.pixels is None else trainer.pixels[rows])[-1]
+    if not estimate.abs().max() <= trainer.usm[0].numel():
+        raise Diverged("The loss diverged: the network's maps are out of all range. Lower train.rate.")
+
+
+@layer(network, "usm", PIXELS, reads=("network",), heavy=True)
+@torch.no_grad()
+def predicted(scenes: Scenes, settings: Settings, job: Job) -> Tensor:
+    """Eq. 2: (n, P, H, W). It can go negative; the finishing step clips after the blend."""
+    weights = scenes.models["network"]
+    cnn = _build(len(weights["heads.0"]), settings).to(job.device)
+    cnn.load_state_dict(weights)
+    maps = torch.empty(len(scenes), len(weights["heads.0"]), *scenes["usm"].shape[1:])
+    for start in range(0, len(scenes), 4):
+        usm, pixels = _inputs(scenes.take(slice(start, start + 4)), job.device)
+        scaled = cnn(usm, pixels)[-1] + usm * settings.network.residual
+        maps[start : start + 4] = scaled.transpose(0, 1) / usm[0].numel()
+        job.report(start / len(scenes))
+    return maps

@@ -1,0 +1,53 @@
+"""Methods that give every viewer the same map."""
+
+import torch
+from torch import Tensor
+
+from fpsp_ray.config import Settings
+from fpsp_ray.core.maps import pool_mean
+from fpsp_ray.core.scenes import Fit, Scenes, Shots, Tensors, Weighted
+from fpsp_ray.core.steps import layer, model, needs
+
+
+def _alone(targets: Scenes, name: str) -> Tensor:
+    return targets[name][:, None]
+
+
+def from_layer(name: str) -> Weighted:
+    """The prediction that is one layer of maps, as it stands."""
+    return Weighted(_alone, torch.ones(1), (name,))
+
+
+UNIVERSAL = from_layer("usm")
+
+
+@layer("gaze")
+def recorded_usm(scenes: Scenes, settings: Settings) -> Tensor:
+    return pool_mean(scenes["gaze"], scenes["viewed"])
+
+
+@needs("usm")
+def usm(shots: Shots, settings: Settings) -> Fit:
+    return Fit(predict=UNIVERSAL)
+
+
+@model(recorded_usm)
+def mean_gaze(train: Scenes, settings: Settings) -> Tensors:
+    return {"map": train["recorded_usm"].mean(0)}
+
+
+@layer(mean_gaze)
+def center_prior(scenes: Scenes, settings: Settings) -> Tensor:
+    return scenes.models["mean_gaze"]["map"].repeat(len(scenes), 1, 1)
+
+
+@needs(center_prior)
+def center(shots: Shots, settings: Settings) -> Fit:
+    """Where the pool looks on any image: its mean map over the training images."""
+    return Fit(predict=from_layer("center_prior"))
+
+
+@needs("outside", reads=("folder",))
+def folder(shots: Shots, settings: Settings) -> Fit:
+    """An outside model's maps."""
+    return Fit(predict=from_layer("outside"))
