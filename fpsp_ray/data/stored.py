@@ -95,7 +95,7 @@ def read_dataset(folder: Path) -> Dataset:
 def _manifest(path: Path) -> Manifest:
     with path.open("rb") as file:
         fields = yaml.load(file, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    if isinstance(fields, dict) and fields.get("format", FORMAT) != FORMAT:
+    if isinstance(fields, dict) and fields.get("format", FORMAT) not in (FORMAT, str(FORMAT)):
         raise UserError(f"{path} has format {fields['format']!r}, and this fpsp reads format {FORMAT}. Upgrade fpsp.")
     try:
         return Manifest.model_validate(fields or {})

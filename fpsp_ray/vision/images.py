@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,25 +17,29 @@ UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 EXIF_ORIENTATION = 0x0112
 
 
-def _open(source: Path | bytes) -> Image.Image:
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):  # our limit is lower
-        image = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source)
-    if image.width * image.height > MAX_PIXELS:
-        image.close()
-        raise ValueError(f"{image.width}×{image.height} is past the limit of {MAX_PIXELS:,} pixels")
-    return image
+@contextmanager
+def _open(source: Path | bytes) -> Iterator[Image.Image]:
+    # Given a path, Pillow maps an uncompressed grey TIFF into memory, and then turns it wrongly.
+    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):  # our limit is lower
+            image = Image.open(file)
+        if image.width * image.height > MAX_PIXELS:
+            raise ValueError(f"{image.width}×{image.height} is past the limit of {MAX_PIXELS:,} pixels")
+        yield image
 
 
 def _unreadable(source: Path | bytes, error: Exception) -> UserError:
     name = "an image" if isinstance(source, bytes) else f"the image {source}"
-    return UserError(f"Cannot read {name}: {error}. Replace the file.")
+    cause = "it is damaged, or not an image" if isinstance(error, Image.UnidentifiedImageError) else error
+    return UserError(f"Cannot read {name}: {cause}. Replace the file.")
 
 
 def image_size(path: Path) -> tuple[int, int]:
     """Width and height as viewers saw them: after EXIF rotation."""
     try:
         with _open(path) as image:
-            turned = image.getexif().get(EXIF_ORIENTATION, 1) in (5, 6, 7, 8)
+            # Pillow turns a TIFF itself.
+            turned = image.format != "TIFF" and image.getexif().get(EXIF_ORIENTATION, 1) in (5, 6, 7, 8)
             return (image.height, image.width) if turned else image.size
     except UNREADABLE as error:
         raise _unreadable(path, error) from error

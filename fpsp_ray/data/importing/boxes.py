@@ -1,12 +1,13 @@
 """Object boxes from COCO JSON."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
+from fpsp_ray.data.importing.layouts import listing
 from fpsp_ray.data.importing.names import Catalogue
 from fpsp_ray.data.importing.recordings import Tally
 from fpsp_ray.errors import UserError
@@ -52,12 +53,13 @@ def match_boxes(coco: Coco, path: Path, catalogue: Catalogue, sizes: np.ndarray,
         raise UserError(f"Two images of {path} have the same id. Give each its own.")
     classes = {name: i for i, name in enumerate(sorted({str(box.category_id) for box in coco.annotations}))}
     found = defaultdict(list)
+    strangers: Counter[str] = Counter()
     for number, box in enumerate(coco.annotations, 1):
         if str(box.image_id) not in images:
             raise UserError(f"{path}, annotation {number}: no image has the id {box.image_id!r}. Correct it.")
         image, index = images[str(box.image_id)]
         if index is None:
-            tally.dropped["box(es) on images outside the study"] += 1
+            strangers[image.file_name] += 1
             continue
         width, height = image.width or sizes[index, 0], image.height or sizes[index, 1]
         if abs(width / height * sizes[index, 1] / sizes[index, 0] - 1) > 0.02:
@@ -78,6 +80,7 @@ def match_boxes(coco: Coco, path: Path, catalogue: Catalogue, sizes: np.ndarray,
             tally.dropped["box(es) with no area on the image"] += 1
     if not found:
         raise UserError(f"{path} has no box on any of this study's images. Check its file_name fields.")
+    tally.dropped[f"box(es) on images outside the study, such as {listing(list(strangers)[:3])}"] = strangers.total()
     boxes = np.full((len(sizes), max(map(len, found.values())), 5), -1, np.float32)
     for index, rows in found.items():
         boxes[index, : len(rows)] = rows

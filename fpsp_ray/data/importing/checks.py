@@ -61,36 +61,52 @@ def check_geometry(fixations: Fixations, sizes: np.ndarray, recording: Recording
         x, y = map(recording.table.header.name, "xy")
         swapped = replace(fixations, x=fixations.y, y=fixations.x)
         rivals = {f"x and y look swapped: give --column {'x=' + y!r} --column {'y=' + x!r}": off(swapped, geometry)}
-        for origin in (Origin.CENTER, Origin.TOP_LEFT):
-            rivals[f"The origin looks different: try --origin {origin}"] = off(
-                fixations, replace(geometry, origin=origin)
-            )
-        if geometry.screen and not geometry.placement and lost >= 10 and share >= 2 * SUSPECT_OFF:
-            question = "They lie in the margins. Give --placement stretch, or fit if the images kept their shape"
-            rivals[question] = off(fixations, replace(geometry, placement=Placement.STRETCH))
+        if geometry.screen:
+            own = replace(geometry, screen=None)
+            rivals["They look like positions on the image: leave out --screen"] = off(fixations, own)
+        if geometry.origin != Origin.TOP_LEFT or (fixations.x < 0).mean() > MOST_OFF:
+            for origin in (Origin.CENTER, Origin.TOP_LEFT):
+                remedy = f"The origin looks different: try --origin {origin}"
+                rivals[remedy] = off(fixations, replace(geometry, origin=origin))
         for remedy, count in rivals.items():
             if count <= lost / 5:
                 _stop(f"{seen} {remedy}.")
         if share > MOST_OFF:
             screen = "Check --screen, --placement," if geometry.screen else "For screen positions, give --screen. Check"
             _stop(f"{seen} {screen} --origin, --units, and that x and y are not swapped.")
-    return _check_spread(fixations, sizes, geometry) if len(fixations) >= MANY else []
+    if len(fixations) < MANY:
+        return []
+    return _check_placement(fixations, sizes, geometry) + _check_centre(fixations, sizes, geometry)
 
 
-def _check_spread(fixations: Fixations, sizes: np.ndarray, geometry: Geometry) -> list[str]:
-    if geometry.screen and not geometry.placement:
-        small = fixations[(sizes / geometry.screen).max(1)[fixations.image] < 0.75]
-        native = on_image(place(small, sizes, replace(geometry, placement=Placement.NATIVE)), sizes)
-        if len(small) >= MANY and native.mean() > 0.93:
-            _stop(
-                f"{native.mean():.0%} of the fixations on small images lie where those would be at their own size. "
-                "Give --placement native, or fit if they were enlarged."
-            )
+def _check_placement(fixations: Fixations, sizes: np.ndarray, geometry: Geometry) -> list[str]:
+    """Images are taken to fit the screen only while the data do not speak against it."""
+    if geometry.placement or not geometry.screen:
+        return []
+    fit, native, stretch = (
+        on_image(place(fixations, sizes, replace(geometry, placement=placement)), sizes) for placement in Placement
+    )
+    native = native[(sizes / geometry.screen).max(1)[fixations.image] < 0.75]
+    if len(native) >= MANY and native.mean() > 0.93:
+        _stop(
+            f"{native.mean():.0%} of the fixations on small images lie where those would be at their own size. "
+            "Give --placement native, or fit if they were enlarged."
+        )
+    margins = (stretch & ~fit).mean()
+    seen = (
+        f"{margins:.0%} of the fixations lie in the margins. Give --placement stretch if the images filled the screen"
+    )
+    if margins > 0.1:
+        _stop(f"{seen}, or fit if they kept their shape.")
+    return [f"Warning: {seen}."] if margins > 0.02 else []
+
+
+def _check_centre(fixations: Fixations, sizes: np.ndarray, geometry: Geometry) -> list[str]:
+    """Over many images, people look at the middle. On a screen of another size, that is somewhere else."""
     placed = place(fixations, sizes, geometry)
     x, y = np.median(np.column_stack([placed.x, placed.y]) / sizes[placed.image], 0)
-    if max(abs(x - 0.5), abs(y - 0.5)) < 0.12:
-        return []
-    return [
-        f"Warning: gaze centres on {x:.0%} of the images' width and {y:.0%} of their height, not on the middle. "
-        "A wrong --screen does that: look at the sheet from `fpsp inspect`."
-    ]
+    seen = f"centres on {x:.0%} of the images' width and {y:.0%} of their height, not on the middle."
+    distance = max(abs(x - 0.5), abs(y - 0.5))
+    if distance > 0.15 and geometry.screen and len(np.unique(placed.image)) >= 10:
+        _stop(f"Gaze {seen} Check --screen, which is the resolution during the recording, and --origin.")
+    return [f"Warning: gaze {seen} Look at the sheet from `fpsp inspect`."] if distance > 0.12 else []

@@ -27,19 +27,19 @@ def read_recordings(
     found = (path for source in sources for path in (files_in(source, SUFFIXES) if source.is_dir() else [source]))
     paths = list({path.resolve(): path for path in found}.values())
     recordings: list[Recording] = []
-    strays = {}
+    strays, total = {}, 0
     with progress("Reading tables", len(paths)) as advance:
         for path in paths:
             try:
-                recordings += [
-                    read_recording(t, geometry, tally) for t in read_tables(path, columns, geometry.encoding)
-                ]
+                tables = read_tables(path, columns, geometry.encoding)
             except NoHeader as refusal:
                 if path in sources:
                     raise
-                strays[path] = refusal
-            if sum(len(recording.fixations) for recording in recordings) > MAX_ROWS:
-                raise UserError(f"With {path}, the study is past the limit of {MAX_ROWS:,} fixations. Import a part.")
+                tables, strays[path] = [], refusal
+            while tables:  # popped, so that a large table's text is freed once it is read
+                recordings.append(read_recording(tables.pop(0), geometry, tally))
+                if (total := total + len(recordings[-1].fixations)) > MAX_ROWS:
+                    raise UserError(f"With {path}, the study is past the limit of {MAX_ROWS:,} fixations. Split it.")
             advance(1)
     if strays and not recordings:
         raise strays[max(strays, key=lambda path: path.stat().st_size)]
@@ -113,7 +113,7 @@ def assemble(recordings: Sequence[Recording], sizes: np.ndarray, tally: Tally) -
 
 
 def _reading(geometry: Geometry) -> str:
-    reading = f"Read positions as {geometry.units} from the {geometry.origin} origin of"
+    reading = f"Read positions with --units {geometry.units} and --origin {geometry.origin}, on"
     if geometry.screen is None:
         return f"{reading} each image."
     (width, height), placement = geometry.screen, geometry.placement or Placement.FIT

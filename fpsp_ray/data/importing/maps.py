@@ -42,7 +42,8 @@ def match_maps(folders: dict[Path, list[Path]], catalogue: Catalogue, skip: bool
             image = catalogue.find(name, str(file))
             if image is None and not skip:
                 raise UserError(
-                    f"The map {file} has no image {name!r} under --images.{catalogue.hint(name)} "
+                    f"With no table of x and y among the sources, {file} was taken for a map, but there is no image "
+                    f"{name!r} under --images.{catalogue.hint(name)} "
                     "Name each map after its image, or leave such maps out with --skip-unknown-images."
                 )
             if image is None:

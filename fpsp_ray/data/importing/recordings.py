@@ -67,6 +67,8 @@ def read_recording(table: Table, geometry: Geometry, tally: Tally) -> Recording:
     keep = _once(table, fixations, present, tally)
     outside = " (Tobii gives none off the image)" if table.header.unit("x") == layouts.OF_THE_IMAGE else ""
     tally.drop(present[keep], f"fixation(s) with no position{outside}")
+    if "duration" in table.cells and np.isnan(duration[keep & present]).any():
+        tally.remarks.append("Some fixations have no duration. They are kept, since maps do not use it.")
     return recording.where(keep & present)
 
 
@@ -80,9 +82,13 @@ def _fixation_rows(table: Table, tally: Tally) -> Table:
     images, image = coded(table.cells["image"])
     nameless = np.isin(images, NO_NAME)[image]
     # Blank rows are not worth a count, nor is the header, which files joined end to end repeat.
-    filled = ~np.isin(images, [clean(header.name("image"))])[image]
-    rest = table.where(nameless)
-    filled[nameless] = ~np.all([_among(rest, role, [""]) for role in rest.cells], 0)
+    filled = np.ones(len(image), bool)
+    for mask, fillers in (
+        (nameless, dict.fromkeys(table.cells, "")),
+        (np.isin(images, clean(header.name("image")))[image], {"x": clean(header.name("x"))}),
+    ):
+        rows = table.where(mask)
+        filled[mask] = ~np.all([_among(rows, role, [filler]) for role, filler in fillers.items()], 0)
     table, nameless = table.where(filled), nameless[filled]
     if not len(table.rows):
         raise no_rows(table.label)

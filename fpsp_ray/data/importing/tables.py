@@ -1,6 +1,5 @@
 """From a text file, workbook or Parquet file to the cells under its header, each with its row number."""
 
-import codecs
 import csv
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -76,9 +75,10 @@ def read_tables(path: Path, chosen: Mapping[str, str], encoding: str | None) -> 
 
 def _known(encoding: str) -> str:
     try:
-        return codecs.lookup(encoding).name
+        "a".encode(encoding)
     except LookupError as error:
         raise UserError(f"Unknown --encoding {encoding!r}. Usual ones are utf-8, cp1252, cp932 and gbk.") from error
+    return encoding
 
 
 def _check_limit(path: Path, amount: int, limit: int, what: str) -> None:
@@ -185,7 +185,10 @@ def _workbook(path: Path, chosen: Mapping[str, str]) -> list[Table]:
     _check_limit(path, path.stat().st_size, MAX_WORKBOOK_BYTES, "bytes")
     tables, refusals = [], []
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in book.sheet_names
+        }
     for name, rows in sheets.items():
         texts = (list(map(_cell_text, row)) for row in rows[:HEADER_ROWS])
         try:
