@@ -14,6 +14,7 @@ from fpsp_ray.tracking.statistics import BETTER, CONTROL, UNFAIR, WORSE
 
 MOST_ROWS = 24
 MOST_FINDINGS = 3
+MOST_NOTES = 12
 WIDTH = 100
 STYLES = {BETTER: "green", WORSE: "red"}
 
@@ -61,5 +62,5 @@ def show(outcome: Outcome) -> None:
             _say(sentence, "bold")
     if not found:
         _say(NOTHING)
-    for note in (*cautions(found), *outcome.notes):
+    for note in cautions(found, outcome.notes, MOST_NOTES):
         _say(f"Note: {note}")

@@ -42,7 +42,7 @@ def outcome(cells, viewers=8, seeds=(0,), **fields):
         gain, method, fallback = cell.pop("gain"), cell["method"], cell.get("tau", 0) > 0.9
         hidden = (*REPEATS, "method", "case", *["protocol"] * (len(protocols) == 1))
         label = " ".join([method, *(f"{key}={value}" for key, value in cell.items() if key not in hidden)])
-        label = f"{method}: {cell['case']}" if "case" in cell else label
+        label = label.replace("selection=", "")
         key = f"{label}/{seed}/{cell.get('draw')}/{cell.get('fold')}"
         control = f"usm protocol={cell['protocol']}" if len(protocols) > 1 else "usm"
         noise = random.normal(0, 0.003, len(subjects))

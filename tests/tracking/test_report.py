@@ -82,7 +82,7 @@ def test_the_tau_report_is_whole_and_every_part_names_its_data(published, tmp_pa
     assert {"Viewers who fell back to usm", "uniform"} <= set(page.figures["fpsp: gain against threshold τ"])
     assert {"Who gains", "Who resembles whom", "Images chosen by ais"} <= set(page.figures)
     assert "recorded gaze" in page.figures["Predicted and true maps of viewer 1"]
-    assert sum(svg.count('stroke="#ffe14d"') for svg in page.svgs) == 2  # a box on each image, and no padding
+    assert sum(svg.count('stroke="#ff2d95"') for svg in page.svgs) == 2  # a box on each image, and no padding
     assert all(link.startswith(("#", "data:")) for link in page.links)
     for export in [*page.exports(), (tmp_path / "summary.tex").read_text(encoding="utf-8")]:
         assert "simulated data" in export

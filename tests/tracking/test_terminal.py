@@ -23,7 +23,7 @@ def prose(lines):
 
 
 def test_a_grid_is_described_and_its_best_cell_is_not_crowned(shown):
-    lines = shown(made_up.tau(notes=["C was cut to 7."]))
+    lines = shown(made_up.tau(notes=["C was cut to 7.", *["Failed."] * 111]))
     text = prose(lines)
     assert "(simulated data) · protocol seen" in text
     assert "fpsp beats usm in 4 of 7 settings, is worse than it in 1 and cannot be told apart from it in 2." in text
@@ -31,6 +31,7 @@ def test_a_grid_is_described_and_its_best_cell_is_not_crowned(shown):
     assert "tau=0.5" not in text[text.index("fpsp beats usm") :]
     assert "fpsp sweep search" in text
     assert "C was cut to 7." in text
+    assert (text.count("Failed."), "100 more notes" in text) == (11, True)
     assert next(line for line in lines if "tau=0.99" in line).endswith("100%")
 
 

@@ -113,7 +113,7 @@ def matrix(panel: Axes, values: pd.DataFrame, cells: pd.DataFrame | None, bar: s
     image = panel.imshow(values.to_numpy(float), aspect="auto", interpolation="none", **colours)
     for axis, labels in ((panel.xaxis, values.columns), (panel.yaxis, values.index)):
         places = thin(pd.RangeIndex(len(labels)), 30)
-        axis.set_ticks(places, [brief(labels[place], 22) for place in places])
+        axis.set_ticks(places, [brief(labels[place], 30) for place in places])
     if max(len(plain(label)) for label in values.columns) * min(values.shape[1], 30) > 85:
         for label in panel.get_xticklabels():
             label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")

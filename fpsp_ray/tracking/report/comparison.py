@@ -1,6 +1,7 @@
 """The report that sets several sweeps side by side."""
 
 import itertools
+import textwrap
 from pathlib import Path
 
 import pandas as pd
@@ -26,11 +27,12 @@ def _figure(found: list[Named]) -> list[Figure]:
     rows = [(name, view, label) for name, view in found for label in view.featured[:each]][:MOST_ROWS]
     if not rows:
         return []
-    (panel,) = charts.panels(charts.forest_height(len(rows)) + 0.25 * len(rows), 1)
+    (panel,) = charts.panels(charts.forest_height(len(rows)) + 0.3 * len(rows), 1)
     charts.forest(panel, pd.concat([gains(view, [label]) for _, view, label in rows]), "Gain in CC over usm")
-    names = [f"{brief(name, 24)}: {brief(view.names[label], 70)}\n{view.stamp}" for name, view, label in rows]
-    panel.set_yticks(range(len(rows)), names)
-    caption = f"Each method at its reference settings, which are chosen without regard to score. {KEY}"
+    stamps = [textwrap.fill(view.stamp, 60) for _, view, _ in rows]
+    names = [f"{brief(name, 24)}: {brief(view.names[label], 70)}" for name, view, label in rows]
+    panel.set_yticks(range(len(rows)), [f"{name}\n{stamp}" for name, stamp in zip(names, stamps, strict=True)])
+    caption = f"Up to {each} methods a sweep, at reference settings chosen without regard to score. {KEY}"
     return [charts.finish(panel, "Gains side by side", "Each against the usm of its own sweep", caption)]
 
 
@@ -80,5 +82,5 @@ def publish_comparison(outcomes: dict[str, Outcome], folder: Path) -> Path:
         description=PAIRING,
         simulated=all(outcome.simulated for outcome in outcomes.values()),
         findings=[(f"{plain(name)} · {view.stamp}", findings(view, [])) for name, view in found],
-        notes=[*cautions([view for _, view in found]), *notes],
+        notes=cautions([view for _, view in found], notes),
     )

@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
+from fpsp_ray.config import DEFAULTS
 from fpsp_ray.tracking.report import charts
 from fpsp_ray.tracking.report.blocks import Figure, Section
 from fpsp_ray.tracking.report.text import listing, number
-from fpsp_ray.tracking.report.view import DEFAULTS, View, thin
+from fpsp_ray.tracking.report.view import View, thin
 from fpsp_ray.tracking.statistics import BETTER, WORSE
 
 AXES = {"tau": "threshold τ", "shots": "images shown, C"}

@@ -112,10 +112,11 @@ def findings(view: View, contrasts: list[Contrast]) -> list[str]:
     return sentences + [sentence for contrast in contrasts for sentence in said(view, contrast)]
 
 
-def cautions(found: list[View]) -> list[str]:
-    """What a reader must know before quoting these results."""
+def cautions(found: list[View], notes: list[str], limit: int = 50) -> list[str]:
+    """What a reader must know before quoting these results, with at most `limit` of the sweep's own notes."""
     is_grid = any(len(labels) > 1 for view in found for labels in view.methods.values() if not view.outcome.search)
-    return [GRID] * is_grid
+    more = [f"sweep.json has {count(len(notes) - limit, 'more note')}."] * (len(notes) > limit)
+    return [GRID] * is_grid + notes[:limit] + more
 
 
 def footnote(view: View, labels: pd.Index) -> str:

@@ -47,5 +47,5 @@ def publish(outcome: Outcome, folder: Path) -> Path:
         description=outcome.description,
         simulated=outcome.simulated,
         findings=said or [("", [NOTHING])],
-        notes=[*cautions(found), *outcome.notes],
+        notes=cautions(found, outcome.notes),
     )

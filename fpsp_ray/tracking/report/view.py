@@ -1,5 +1,6 @@
 """The results of one protocol, which alone may share a table or a figure, and ways to choose among them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,12 +8,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fpsp_ray.config import Settings
+from fpsp_ray.config import DEFAULTS
 from fpsp_ray.pipeline.outcome import REPEATS, Outcome
 from fpsp_ray.tracking.report.text import brief, count, plain, setting
 from fpsp_ray.tracking.statistics import CONTROL, UNFAIR, paired, summarise
 
-DEFAULTS = pd.json_normalize(Settings.model_validate({}).model_dump()).iloc[0].to_dict()
 LEADING = ("fpsp", "bayes")
 CONTROLS = ("usm", "uniform")
 SIMULATED = "simulated data"
@@ -60,12 +60,16 @@ class View:
 
     @cached_property
     def names(self) -> pd.Series:
-        """Each label as it is shown."""
-        salgan = np.where(self.summary["method"] == "salgan", f" ({NOT_SALICON})", "")
-        labels = self.summary.index.to_series().map(plain)
-        short = labels.str.replace(rf",? ({'|'.join(['protocol', *self._fixed])})=\S+", "", regex=True)
-        short = short.str.replace(" selection=", " ")
-        return (short if short.is_unique else labels) + salgan + np.where(self.summary["blind"], " †", "")
+        """Each label as it is shown: by its case if it has one, and without what the stamp says."""
+        method, case = self.summary["method"], self.summary["case"].fillna("").astype(str)
+        labels = self.summary.index.to_series()
+        fixed = [re.escape(self._fixed[axis]) if axis == "selection" else rf"{axis}=\S+" for axis in self._fixed]
+        short = labels.str.replace(" (?:" + "|".join([r"protocol=\S+", *fixed]) + ")(?= |$)", "", regex=True)
+        titled = method + ": " + case
+        titled = titled.mask(titled.duplicated(keep=False), short + ": " + case)
+        short = short.mask(case != "", titled)
+        salgan = np.where(method == "salgan", f" ({NOT_SALICON})", "")
+        return (short if short.is_unique else labels).map(plain) + salgan + np.where(self.summary["blind"], " †", "")
 
     @cached_property
     def methods(self) -> dict[str, pd.Index]:

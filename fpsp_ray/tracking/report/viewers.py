@@ -94,10 +94,9 @@ def _traits(view: View) -> list[Figure | Table]:
         _offsets(panels[0], traits[OFFSET])
         caption += " An offset may be the tracker's calibration, and not the person."
     if not others.empty:
-        relative = others / others.abs().max().clip(lower=1e-12)
-        cells = others.map(lambda value: number(value, "+z.2g")) if others.shape[1] <= 10 else None
-        charts.matrix(panels[-1], relative, cells, "share of the column's largest", **charts.centred(relative))
-        panels[-1].set(title="Other traits", ylabel="viewer")
+        cells = others.map(lambda value: number(value, "+z.1f")) if others.shape[1] <= 12 else None
+        charts.matrix(panels[-1], others, cells, "percentage points of gaze", **charts.centred(others))
+        panels[-1].set(title="Where their gaze goes more, or less", ylabel="viewer")
         for name in panels[-1].get_xticklabels():
             name.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
     title = f"What {view.summary.at[label, 'method']} learned about each viewer"
