@@ -40,12 +40,12 @@ class Section(BaseModel):
 
 class Maps(Section):
     sigma: Positive | None = None  # image pixels; None is the dataset's own
-    floor: float = Field(0.01, ge=0, lt=1)
+    floor: float = Field(default=0.01, ge=0, lt=1)
 
 
 class Network(Section):
-    width: int = Field(16, ge=1, le=512)
-    decoder_width: int = Field(8, ge=1, le=128)
+    width: int = Field(default=16, ge=1, le=512)
+    decoder_width: int = Field(default=8, ge=1, le=128)
     deep_supervision: bool = True
     residual: bool = True
     image: bool = True
@@ -53,10 +53,12 @@ class Network(Section):
 
 class Train(Section):
     recipe: Literal["adam", "paper"] = "adam"
-    steps: int = Field(400, ge=1, le=10_000_000)
-    batch: int = Field(9, ge=1, le=4096)
+    steps: int = Field(default=400, ge=1, le=10_000_000)
+    batch: int = Field(default=9, ge=1, le=4096)
     rate: Positive = 0.005
-    stop: float = Field(1, gt=0, le=1)  # the share of the steps after which to stop; a search looks at this early
+    stop: float = Field(
+        default=1, gt=0, le=1
+    )  # the share of the steps after which to stop; a search looks at this early
     workers: Count = 1
     gpus: Annotated[float, Field(ge=0)] | None = None  # per worker; None takes a share of a GPU if there is one
 
@@ -85,7 +87,7 @@ class Bayes(Section):
 
 class Detector(Section):
     weights: str | None = None  # None is the dataset's own boxes, or else yolo26n.pt
-    confidence: float = Field(0.25, gt=0, lt=1)
+    confidence: float = Field(default=0.25, gt=0, lt=1)
 
 
 class Features(Section):
@@ -115,12 +117,12 @@ class Settings(Section):
 
     method: str = "fpsp"
     selection: str = "ais"
-    shots: int = Field(10, ge=0)
-    tau: float = Field(0.7, ge=0, le=1)
+    shots: int = Field(default=10, ge=0)
+    tau: float = Field(default=0.7, ge=0, le=1)
     protocol: Literal["seen", "unseen"] = "seen"
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     fold: Annotated[int, Field(ge=0, lt=FOLDS)] | None = None  # a validation fold in place of the test split
-    draw: int = Field(0, ge=0, lt=2**32)  # which draw of `selection=random`
+    draw: int = Field(default=0, ge=0, lt=2**32)  # which draw of `selection=random`
     fit: Literal["own", "other"] = "own"  # `other` scores each viewer with another viewer's fit
     metrics: Literal["maps", "all"] = "maps"  # `all` adds NSS, AUC and IG, on fixations
     folder: str | None = None  # the maps that `method=folder` scores
@@ -149,7 +151,7 @@ class Settings(Section):
 
 def flatten(settings: Settings) -> dict[str, Any]:
     """Settings by dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in settings:
         flat |= {f"{name}.{key}": inner for key, inner in value} if isinstance(value, Section) else {name: value}
     return flat

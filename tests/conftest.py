@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 from fpsp_ray.data.published import read_published
+from fpsp_ray.data.stored import write_dataset
+from tests.support import small
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -26,3 +28,16 @@ def osie(shared):
 @pytest.fixture(scope="session")
 def psm(shared):
     return read_published(shared / "data/psm")
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """Six simulated viewers and 24 images, with settings that train in a moment."""
+    return small(tmp_path_factory.mktemp("images"))
+
+
+@pytest.fixture(scope="session")
+def stored(dataset, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored") / "small"
+    write_dataset(dataset, folder)
+    return folder

@@ -31,6 +31,17 @@ def run(*commands: Callable[..., None], name: str) -> None:
 
 
 def main() -> None:
-    from fpsp_ray.cli import data, report, sweeping
+    from fpsp_ray.cli import data, doctor, report, study, sweeping
 
-    run(sweeping.sweep, sweeping.ui, report.report, data.import_, data.inspect, name="fpsp")
+    run(
+        sweeping.sweep,
+        sweeping.ui,
+        report.report,
+        data.import_,
+        data.inspect,
+        study.select,
+        study.personalize,
+        study.predict,
+        doctor.doctor,
+        name="fpsp",
+    )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from fpsp_ray.cluster.capacity import Capacity
+from fpsp_ray.cluster.capacity import Capacity, absent_nodes, await_gpus
 from fpsp_ray.cluster.start import cluster_address, connected
 from fpsp_ray.console import err, progress
 from fpsp_ray.pipeline.builder import Builder
@@ -33,7 +33,8 @@ class Engine(ExitStack):
         self.gpus: float | None = None
         self.workers = 1
         self.failures: dict[str, str] = {}  # by run key; they are never stored, so the next invocation tries again
-        self.scored = 0
+        self.scored: set[str] = set()
+        self.reused: set[str] = set()
         self._ray: tuple[SharedBuilder, Capacity, Path] | None = None
         self._connection = self.enter_context(ExitStack())
 
@@ -49,6 +50,8 @@ class Engine(ExitStack):
             scratch = self._connection.enter_context(connected(self.address))
             from fpsp_ray.cluster.sharing import SharedBuilder
 
+            if self.address and (absent := absent_nodes()):
+                err.print(absent, style="yellow")
             capacity = Capacity.of_cluster(embedded=not self.address)
             capacity.check(self.workers, self.gpus)
             if self.workers > 1 and self.gpus is None and capacity.gpus < self.workers:
@@ -63,6 +66,8 @@ class Engine(ExitStack):
     def _placement(self, jobs: int) -> tuple[int, float]:
         _, capacity, _ = self._started()
         share = capacity.share(jobs, self.gpus)
+        if share and self.address:
+            await_gpus(self.workers)
         return min(jobs, capacity.slots(share)), share
 
     def build(self, stages: Iterable[Stage]) -> dict[str, str]:
@@ -88,7 +93,8 @@ class Engine(ExitStack):
 
     def complete(self, runs: Sequence[Run], stored: Callable[[dict[str, Record]], None] = lambda _: None) -> None:
         """Scores those of these runs that the store lacks, and tells `stored` of each block as it lands."""
-        known = self.store.read(run.key for run in runs).keys() | self.failures.keys()
+        self.reused |= self.store.read(run.key for run in runs).keys() - self.scored
+        known = self.reused | self.scored | self.failures.keys()
         pending = list({run.key: run for run in runs if run.key not in known}.values())
         if broken := self.build(stage for run in pending for stage in run.stages):
             for run in pending:
@@ -105,7 +111,7 @@ class Engine(ExitStack):
                 records = {key: result for key, result in results.items() if not isinstance(result, str)}
                 self.failures |= {key: result for key, result in results.items() if isinstance(result, str)}
                 self.store.write(records)
-                self.scored += len(records)
+                self.scored |= records.keys()
                 stored(records)
                 advance(len(results))
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import ray
@@ -60,7 +61,7 @@ def read_images(stages: Sequence[Stage], builder: Builder, cache: Cache, workers
         if not wanted:
             return
         paths = list(wanted)
-        blocks = [
+        blocks: list[Any] = [
             ray.put(
                 pa.Table.from_pylist(
                     [
@@ -74,7 +75,7 @@ def read_images(stages: Sequence[Stage], builder: Builder, cache: Cache, workers
         names = [name for name, _ in models]
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         # The actors decode the files themselves: a reading stage of its own would starve behind them.
-        results = ray.data.from_arrow_refs(blocks).map_batches(
+        results: Any = ray.data.from_arrow_refs(blocks).map_batches(
             ImageWorker,
             fn_constructor_args=(names, [ray.put(builder.reader(stage)) for stage in models.values()]),
             batch_size=None,

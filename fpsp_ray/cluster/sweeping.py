@@ -11,9 +11,10 @@ from fpsp_ray.cluster.engine import Engine
 from fpsp_ray.console import err, out
 from fpsp_ray.data.sources import open_dataset
 from fpsp_ray.pipeline.evaluate import Record
+from fpsp_ray.pipeline.outcome import Outcome
 from fpsp_ray.pipeline.plan import Plan
 from fpsp_ray.pipeline.results import Results
-from fpsp_ray.pipeline.runs import Planner, Run
+from fpsp_ray.pipeline.runs import Planner
 from fpsp_ray.pipeline.stages import digest, upstream
 from fpsp_ray.pipeline.sweepfile import Sweep
 from fpsp_ray.tracking.logbook import Entry, Logbook
@@ -46,13 +47,32 @@ def run_sweep(
             plan.add_grid()
         engine.request(plan.workers, plan.gpus)
         if dry_run:
-            _describe(search.first_round() if search else list(plan.runs.values()), plan, engine)
+            _describe(search.each_value if search else plan, engine)
+            if sweep.search:
+                out.print(f"That is for one fold and each value once. The search makes {sweep.search.trials} trials.")
             return True
         folder.mkdir(parents=True, exist_ok=True)
         _take_turn(engine, experiment or title)
-        with Logbook(workdir, experiment or title) as logbook:
-            found = search.run() if search else None
-            return _finish(Results(plan), engine, logbook, folder, found, workdir)
+        logbooks = [engine.enter_context(Logbook(workdir, experiment or title))]
+        found = None
+        if search:
+            logbooks.append(engine.enter_context(Logbook(workdir, f"{experiment or title}, validation folds")))
+            found = search.run()
+            _log(Results(search.validation), logbooks[1], engine.store.read(search.validation.runs))
+        outcome = _finish(Results(plan), engine, logbooks[0], found, folder)
+        for logbook in logbooks:
+            logbook.wait()
+    show(outcome)
+    reused = len(engine.reused)
+    out.print(f"\nRuns:    {len(engine.scored):,} scored, {reused:,} reused, {len(engine.failures):,} failed")
+    out.print(f"Files:   {folder}/ (report.html, results.parquet, summary.csv)")
+    added = sum(logbook.added for logbook in logbooks)
+    out.print(f"MLflow:  {added:,} runs added. Open it with: fpsp ui --workdir {shlex.quote(str(workdir))}")
+    if error := next((logbook.error for logbook in logbooks if logbook.error), None):
+        err.print(f"Logging to MLflow failed ({str(error)[:200]}). The results are kept.", style="red")
+    if error or engine.failures:
+        err.print("Run the same command again to finish what is missing.", style="red")
+    return not (error or engine.failures)
 
 
 def _take_turn(engine: Engine, experiment: str) -> None:
@@ -74,38 +94,28 @@ def _entry(results: Results, key: str, record: Record) -> Entry:
     return Entry(key, results.name(run), run.used, tags, subjects, record["viewers"])
 
 
-def _finish(
-    results: Results, engine: Engine, logbook: Logbook, folder: Path, found: dict | None, workdir: Path
-) -> bool:
-    def log(records: dict[str, Record]) -> None:
-        for key, record in records.items():
-            logbook.add(key, partial(_entry, results, key, record))
+def _log(results: Results, logbook: Logbook, records: dict[str, Record]) -> None:
+    for key, record in records.items():
+        logbook.add(key, partial(_entry, results, key, record))
 
-    runs, before = results.plan.runs, engine.scored
+
+def _finish(results: Results, engine: Engine, logbook: Logbook, search: dict | None, folder: Path) -> Outcome:
+    runs, log = results.plan.runs, partial(_log, results, logbook)
     log(engine.store.read(runs))
     engine.complete(list(runs.values()), log)
     engine.stop_ray()
-    log(records := engine.store.read(runs))
-    outcome = results.outcome(records, engine.failures, found)
+    log(records := engine.store.read(runs))  # another sweep may have stored some meanwhile
+    outcome = results.outcome(records, engine.failures, search)
     outcome.save(folder)
     publish(outcome, folder)
     if records:
         logbook.attach(next(key for key in runs if key in records), folder / "report.html")
-    logbook.wait()
-    show(outcome)
-    scored = engine.scored - before
-    out.print(f"\nRuns:    {scored:,} scored, {len(records) - scored:,} reused, {len(engine.failures):,} failed")
-    out.print(f"Files:   {folder}/ (report.html, results.parquet, summary.csv)")
-    out.print(f"MLflow:  {logbook.added:,} runs added. Open it with: fpsp ui --workdir {shlex.quote(str(workdir))}")
-    if logbook.error:
-        err.print(f"MLflow stopped answering ({str(logbook.error)[:200]}). The results are kept.", style="red")
-    if logbook.error or engine.failures:
-        err.print("Run the same command again to finish what is missing.", style="red")
-    return not (logbook.error or engine.failures)
+    return outcome
 
 
-def _describe(runs: list[Run], plan: Plan, engine: Engine) -> None:
+def _describe(plan: Plan, engine: Engine) -> None:
     """What a run of the same command would do."""
+    runs = list(plan.runs.values())
     stored = engine.store.read(run.key for run in runs)
     missing = engine.builder.missing(stage for run in runs if run.key not in stored for stage in run.stages)
     lacking = {stage.key for stage in missing}

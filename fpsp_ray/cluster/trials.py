@@ -41,7 +41,7 @@ class Scorer(tune.Trainable):
         return True
 
     def step(self) -> dict:
-        desk = ray.get_actor(self.config["desk"])
+        desk: Any = ray.get_actor(self.config["desk"])
         tasks, floor, parcels = ray.get(desk.get.remote(self.config["block"]))
         results = evaluate(tasks, floor, self.device, **{name: parcel.open() for name, parcel in parcels.items()})
         # Tune would flatten and keep a nested result, so the records go by way of the desk.
@@ -82,7 +82,9 @@ class _Feed(tune.search.Searcher):
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         keys = self.sent.pop(trial_id)
         self.desk.pop.remote(trial_id)
-        lost = dict.fromkeys(keys, f"Its worker died {RETRIES + 1} times, or could not load the method.")
+        lost: dict[str, Record | str] = dict.fromkeys(
+            keys, f"Its worker died {RETRIES + 1} times, or could not load the method."
+        )
         try:
             self.deliver(ray.get(self.desk.pop.remote(("result", trial_id))) or lost)
         except Exception as failure:  # Tune would blame the trial, and carry on

@@ -54,28 +54,28 @@ class Scenes(Memo):
     ) -> None:
         self.models = models or {}
         self.training = training  # whether the models were fitted on these images
-        self._layers, self._rows = layers, rows
+        self.layers, self._rows = layers, rows  # `layers` is before `rows` are taken
 
     def __getitem__(self, name: str) -> Tensor:
-        if name not in self._layers:
-            raise KeyError(f"There is no layer {name!r} here, only {sorted(self._layers)}. Ask for it with @needs.")
+        if name not in self.layers:
+            raise KeyError(f"There is no layer {name!r} here, only {sorted(self.layers)}. Ask for it with @needs.")
         if name not in self._memo:
-            self._memo[name] = self._layers[name][self._rows]
+            self._memo[name] = self.layers[name][self._rows]
         return self._memo[name]
 
     def __contains__(self, name: str) -> bool:
-        return name in self._layers
+        return name in self.layers
 
     def __len__(self) -> int:
         return len(self._indices())
 
     def _indices(self) -> Tensor:
-        return torch.arange(len(next(iter(self._layers.values()))))[self._rows]
+        return torch.arange(len(next(iter(self.layers.values()))))[self._rows]
 
     def take(self, rows: Tensor | slice) -> "Scenes":
         """Some of these images. A layer is gathered only when it is read."""
         whole = isinstance(self._rows, slice) and self._rows == slice(None)
-        return Scenes(self._layers, self.models, self.training, rows if whole else self._indices()[rows])
+        return Scenes(self.layers, self.models, self.training, rows if whole else self._indices()[rows])
 
     def chunks(self, size: int) -> list["Scenes"]:
         return [self.take(slice(start, start + size)) for start in range(0, len(self), size)]

@@ -51,7 +51,7 @@ def split(dataset: Dataset, seed: int, fold: int | None = None) -> Split:
         chosen = slice(fold, None, folds)
         held_out, pool, test, train = pool[chosen], np.delete(pool, chosen), train[chosen], np.delete(train, chosen)
     # An image that no pool viewer saw has no universal map, and a viewer with no test trial has no score.
-    has_usm = dataset.viewed[:, pool].any(1)
+    has_usm = dataset.viewed[:, pool].sum(1) > 0
     train, test = train[has_usm[train]], test[has_usm[test]]
     held_out = held_out[dataset.viewed[np.ix_(test, held_out)].any(0)]
     pool = pool[dataset.viewed[np.ix_(train, pool)].any(0)]

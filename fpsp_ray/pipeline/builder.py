@@ -52,7 +52,9 @@ class Builder:
     def __init__(self, cache: Cache | None) -> None:
         self.cache = cache
         self._stages: dict[str, Stage] = {}
-        self._held = lru_cache(IN_MEMORY if cache else None)(lambda key: self._hold(self.fetch(self._stages[key])))
+        self._held = lru_cache(IN_MEMORY if cache else 4 * IN_MEMORY)(
+            lambda key: self._hold(self.fetch(self._stages[key]))
+        )
         self._readers: dict[tuple, Reader] = {}
         self._rankings: dict[str, list[int]] = {}
 

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from fpsp_ray.config import DEFAULTS, Settings, validate
+from fpsp_ray.config import DEFAULTS, METHODS, Settings, validate
 from fpsp_ray.core.scenes import Tensors
 from fpsp_ray.core.steps import Input, Step
 from fpsp_ray.core.universal import recorded_usm
@@ -73,6 +73,16 @@ def expand(reads: tuple[str, ...]) -> tuple[str, ...]:
 
 def only(flat: Flat, keys: Iterable[str]) -> Settings:
     return validate({key: flat[key] for key in keys})
+
+
+def method_step(method: Callable[..., Any]) -> Step:
+    return step_of(method, "selection", "shots", "tau")
+
+
+def method_of(flat: Flat) -> tuple[Callable[..., Any], Settings]:
+    """The method, and the settings as it sees them."""
+    method = load(METHODS.get(flat["method"], flat["method"]))
+    return method, only(flat, expand(method_step(method).reads))
 
 
 def content(flat: Flat, keys: Iterable[str]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from textwrap import shorten
 from typing import Any
 
 import pandas as pd
@@ -42,8 +43,8 @@ class Results:
 
     def label(self, run: Run) -> str:
         """Names the configuration. Beyond the four main settings, it gives those that vary and are not at default."""
-        if self.plan.sweep.search and run.used["method"] != "usm":
-            return self.plan.cases[run.key] or ""
+        if self.plan.sweep.search and (winner := self.plan.cases[run.key]):
+            return winner  # each seed has its own, and they are averaged as one
         words = [run.used[key] for key in ("method", "selection") if key in run.used]
         words += [f"{key}={run.used[key]}" for key in ("shots", "tau") if key in run.used]
         usual = self.plan.usual
@@ -89,7 +90,12 @@ class Results:
         table = pd.DataFrame([row for run in runs for row in self._rows(run, records[run.key])])
         if not runs:
             table = pd.DataFrame(columns=["run_key", *self.axes, "subject", "CC", "Sim", "KLdiv", "label"])
-        failed = [f"Failed: {self.name(run)}: {failures[key]}" for key, run in plan.runs.items() if key in failures]
+        causes: dict[str, list[str]] = {}
+        for key in filter(failures.__contains__, plan.runs):
+            causes.setdefault(failures[key], []).append(self.name(plan.runs[key]))
+        failed = [
+            f"{len(names)} run(s) failed. {cause} ({shorten('; '.join(names), 200)})" for cause, names in causes.items()
+        ]
         seeds = sorted({run.used["seed"] for run in plan.runs.values()})
         return Outcome(
             sweep=plan.sweep.name,
@@ -99,7 +105,7 @@ class Results:
             results=table.astype({column: kind for column, kind in TYPES.items() if column in table}),
             axes=self.axes,
             splits={str(seed): split(self.dataset, seed).names(self.dataset) for seed in seeds},
-            notes=[*self.dataset.notes, *plan.notes, *failed],
+            notes=[*failed, *self.dataset.notes, *plan.notes],
             details={run.key: self._details(run, records[run.key]) for run in runs},
             search=search,
             exhibit=exhibit({self.label(run): run for run in _examples(runs, records)}, self.dataset, plan.builder),

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fpsp_ray.config import METHODS, STRATEGIES, Settings
+from fpsp_ray.config import STRATEGIES, Settings
 from fpsp_ray.core.universal import center_prior
 from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.data.gaze import grid
 from fpsp_ray.data.splits import Split, split
 from fpsp_ray.errors import UserError
-from fpsp_ray.pipeline.graph import Flat, Graph, content, expand, identity, load, only, step_of
+from fpsp_ray.pipeline.graph import Flat, Graph, content, expand, identity, load, method_of, method_step
 from fpsp_ray.pipeline.sides import Side
 from fpsp_ray.pipeline.stages import Inputs, Stage, Unavailable, digest, upstream
 
@@ -68,17 +68,18 @@ def _asked_by(setting: str, flat: Flat) -> Iterator[None]:
 
 
 def recipe(graph: Graph, flat: Flat) -> Recipe:
-    method = load(METHODS.get(flat["method"], flat["method"]))
-    step = step_of(method, "selection", "shots", "tau")
+    method, settings = method_of(flat)
+    step = method_step(method)
     keys = expand(step.reads)
-    with _asked_by("protocol", flat):
-        graph.stage("usm", graph.target, flat)
+    if graph.fitted is None:
+        with _asked_by("protocol", flat):
+            graph.stage("usm", graph.target, flat)
     if flat["network.image"] and graph.target.dataset.files is None:
         raise UserError(f"network.image=true needs the images, and {graph.target.dataset.name} has gaze alone.")
     with _asked_by("method", flat):
         target = graph.inputs(step, graph.target, flat)
     if "shots" not in keys or not flat["shots"] or graph.fitted is not None:
-        found = Recipe(method, only(flat, keys), frozenset(keys) - {"selection"}, target)
+        found = Recipe(method, settings, frozenset(keys) - {"selection"}, target)
     else:
         with _asked_by("selection", flat):
             ranking = graph.stage(load(STRATEGIES.get(flat["selection"], flat["selection"])), graph.train, flat)
@@ -87,7 +88,7 @@ def recipe(graph: Graph, flat: Flat) -> Recipe:
             error.setting = "shots"
             raise error
         train = graph.inputs(step, graph.train, flat)
-        found = Recipe(method, only(flat, keys), frozenset([*keys, "selection", "fit"]), target, train, ranking)
+        found = Recipe(method, settings, frozenset([*keys, "selection", "fit"]), target, train, ranking)
     return replace(found, reads=found.reads.union(*(stage.reads for stage in found.stages)))
 
 
@@ -131,7 +132,7 @@ class Planner:
         if "fit" in found.reads and flat["fit"] == "other" and len(parts.held_out) < 2:
             raise UserError("fit=other needs two held-out viewers, and this split has one.")
         used = {key: value for key, value in flat.items() if key in found.reads or key in ("method", *SETUP)}
-        own = [key for key in (*expand(step_of(found.method, "shots", "tau").reads), *SETUP, "fit") if key in used]
+        own = [key for key in (*expand(method_step(found.method).reads), *SETUP, "fit") if key in used]
         usm = graph.stage("usm", graph.target, flat)
         key = digest(
             SCORING_VERSION,

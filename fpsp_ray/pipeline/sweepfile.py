@@ -27,7 +27,7 @@ Axes = dict[str, list[Any]]
 
 
 class Search(Section):
-    trials: int = Field(40, ge=1, le=MAX_RUNS)
+    trials: int = Field(default=40, ge=1, le=MAX_RUNS)
     metric: Literal["CC", "Sim", "KLdiv"] = "CC"
     pareto: bool = False
 

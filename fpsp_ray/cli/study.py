@@ -1,0 +1,104 @@
+"""`fpsp select`, `fpsp personalize` and `fpsp predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fpsp_ray.cli import data as reading
+from fpsp_ray.cli.sweeping import WORKDIR, Address, Data, Workdir
+from fpsp_ray.console import out
+from fpsp_ray.data import options
+from fpsp_ray.errors import UserError
+
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what this command wrote at --to before.")]
+
+
+def _label(simulated: bool) -> str:
+    return " (from simulated gaze)" * simulated
+
+
+def select(
+    to: Annotated[Path, Option(metavar="STUDY", help="The new study's folder.")],
+    overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...")] = None,
+    data: Data = "demo",
+    shots: Annotated[int | None, Option(min=1, metavar="C", help="How many images to show [10].")] = None,
+    winner: Annotated[Path | None, Option("--from", metavar="DIR", help="A search's output: use its winner.")] = None,
+    workdir: Workdir = WORKDIR,
+    address: Address = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit on all of a dataset's viewers, and choose the images to show a new participant."""
+    from fpsp_ray.pipeline.sweepfile import POOL_TAUS, read_overrides
+
+    axes = read_overrides([*(overrides or ()), *([f"shots={shots}"] if shots else ())])
+    if several := [key for key, values in axes.items() if len(values) > 1 or (key == "tau" and values[0] in POOL_TAUS)]:
+        raise UserError(f"A study takes one value for {several[0]}. `fpsp sweep search` can choose it.")
+    settings = {key: values[0] for key, values in axes.items()}
+    if winner:
+        from fpsp_ray.pipeline.outcome import Outcome
+
+        if not (search := Outcome.load(winner).search):
+            raise UserError(
+                f"{winner} is from a grid, whose best score is not a tuned result. Run `fpsp sweep search`."
+            )
+        settings = {"method": "fpsp", "protocol": "seen", **search["winner"], **settings}
+
+    from fpsp_ray.cluster import selecting
+
+    study = selecting.select(data, to, settings, workdir, address, overwrite)
+    used = " ".join(f"{key}={study.settings[key]}" for key in ("method", "selection", "protocol"))
+    out.print(f"Wrote the study {to}{_label(study.manifest.simulated)}: {used}. Show these images, in order:")
+    out.print(*(f"{number:4}  {name}" for number, name in enumerate(study.images, 1)), sep="\n")
+    if study.pool:
+        out.print(f"Under protocol=seen, it predicts only for the images of {study.manifest.dataset}.")
+
+
+def personalize(
+    study: Annotated[Path, Argument(help="What `fpsp select` wrote.")],
+    fixations: Annotated[Path, Argument(help="A table of image, x, y, or anything that `fpsp import` reads.")],
+    to: Annotated[Path, Option(metavar="VIEWER", help="The new viewer's folder.")],
+    subject: Annotated[str | None, Option(help="Which viewer, if the file has several.")] = None,
+    screen: reading.Screen = None,
+    placement: reading.Placement = None,
+    origin: reading.Origin = options.Origin.TOP_LEFT,
+    units: reading.Units = None,
+    distance: reading.Distance = None,
+    screen_width: reading.ScreenWidth = None,
+    column: reading.Column = None,
+    duration_unit: reading.DurationUnit = None,
+    decimal: reading.Decimal = None,
+    encoding: reading.Encoding = None,
+    force: reading.Force = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit a new participant from their fixations on a study's images."""
+    shown = options.parse_screen(screen), placement, origin, units, distance, screen_width
+    geometry, columns = options.Geometry(*shown, duration_unit, decimal, encoding, force), options.parse_columns(column)
+
+    from fpsp_ray.pipeline import viewer as viewers
+
+    viewer = viewers.personalize(viewers.Study.load(study), fixations, geometry, columns, subject)
+    fallback, images = viewer.fit.fallback, viewer.study.images
+    viewer.save(to, overwrite)
+    label = _label(viewer.study.manifest.simulated)
+    out.print(f"Wrote the viewer {to}{label}. It used {len(viewer.used)} of the study's {len(images)} images.")
+    if skipped := [name for name in images if name not in viewer.used]:
+        out.print(f"No gaze on: {', '.join(skipped)}")
+    if fallback:
+        out.print("No pool viewer is similar enough, so the predictions are the universal map. Lower tau.")
+    for note in viewer.notes:
+        out.print(note)
+
+
+def predict(
+    viewer: Annotated[Path, Argument(help="What `fpsp personalize` wrote.")],
+    images: Annotated[list[Path], Argument(help="Images, or folders of them.")],
+    to: Annotated[Path, Option(metavar="DIR", help="Gets <stem>.npy and <stem>.png for each image.")],
+) -> None:
+    """Predict where a viewer will look."""
+    from fpsp_ray.pipeline.overlay import Viewer, write_predictions
+
+    loaded = Viewer.load(viewer)
+    count = write_predictions(loaded, images, to)
+    out.print(f"Wrote {count:,} map(s) and overlay(s) to {to}{_label(loaded.study.manifest.simulated)}.")

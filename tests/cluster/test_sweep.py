@@ -1,0 +1,179 @@
+"""The command as users run it, on a real Ray and a real MLflow."""
+
+import ipaddress
+import json
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import requests
+from safetensors.torch import load_file
+
+from fpsp_ray.data.stored import write_dataset
+from fpsp_ray.pipeline.outcome import Outcome
+from tests.support import FPSP, Bench, environment, fpsp, imported, mlflow_runs, results
+
+EXPERIMENT = "tau on demo (simulated)"
+OFFLINE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+TRACED = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto,sendmmsg,bind", "-e", "signal=none", "-o"]
+
+
+def can_trace():
+    tools = all(map(shutil.which, ("unshare", "ip", "strace")))
+    return tools and subprocess.run([*OFFLINE, *TRACED, "/dev/null", "true"], capture_output=True).returncode == 0
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The folder in which the demo ran, with a trace of its sockets where that can be had."""
+    folder = tmp_path_factory.mktemp("demo")
+    command = [*([*OFFLINE, *TRACED, "trace"] if can_trace() else []), sys.executable, "-m", "fpsp_ray.sweep", "tau"]
+    subprocess.run([*command, "--out", "out"], cwd=folder, env=environment(), check=True, timeout=900)
+    return folder
+
+
+def test_the_demo_contacts_nothing_beyond_loopback(demo):
+    if not (demo / "trace").exists():
+        pytest.skip("needs strace, ip and unshare")
+    calls = [line for line in (demo / "trace").read_text().splitlines() if " bind(" not in line]
+    found = re.findall(r'inet_addr\("(.+?)"\)|inet_pton\(AF_INET6, "(.+?)"', "\n".join(calls))
+    addresses = {ipaddress.ip_address(v4 or v6.removeprefix("::ffff:")) for v4, v6 in found}
+    assert addresses and all(address.is_loopback for address in addresses), addresses
+    assert not any("htons(53)" in line for line in calls)
+
+
+def test_on_the_demo_fpsp_beats_both_controls(demo):
+    table = results(demo / "out")
+    fpsp_rows = table[table["tau"] == 0.7]
+    for control in ("usm", "uniform"):
+        rows = table[table["method"] == control]
+        assert rows[["selection", "shots", "tau"]].isna().all(axis=None)
+        gains = fpsp_rows[["CC", "Sim", "KLdiv"]].mean() - rows[["CC", "Sim", "KLdiv"]].mean()
+        assert gains["CC"] > 0.03 and gains["Sim"] > 0 and gains["KLdiv"] < 0
+
+
+def test_the_output_folder(demo):
+    table, splits = results(demo / "out"), json.loads((demo / "out/splits.json").read_text())
+    assert [len(splits["0"][part]) for part in ("pool", "held_out", "train", "test")] == [12, 6, 110, 50]
+    assert all(rows["subject"].tolist() == splits["0"]["held_out"] for _, rows in table.groupby("run_key"))
+    assert table["simulated"].all() and "simulated" in (demo / "out/report.html").read_text()
+    assert len(pd.read_csv(demo / "out/summary.csv")) == table["run_key"].nunique()
+    assert Outcome.load(demo / "out").exhibit["predicted"].shape == (2, 3, 3, 28, 40)
+
+
+def test_mlflow_has_each_run_subject_by_subject(demo):
+    from mlflow import MlflowClient
+
+    table, runs = results(demo / "out"), mlflow_runs(demo / "fpsp-runs", EXPERIMENT)
+    client = MlflowClient(f"sqlite:///{demo}/fpsp-runs/mlflow.db")
+    assert sorted(run.data.tags["run_key"] for run in runs) == sorted(set(table["run_key"]))
+    for run in runs:
+        rows = table[table["run_key"] == run.data.tags["run_key"]]
+        assert run.data.metrics["KLdiv"] == pytest.approx(rows["KLdiv"].mean())
+        history = client.get_metric_history(run.info.run_id, "by_subject/CC")
+        assert {str(point.step): point.value for point in history} == dict(rows[["subject", "CC"]].values)
+    logged = client.load_table(runs[0].info.experiment_id, "subjects.json")
+    assert sorted(logged["Sim"]) == pytest.approx(sorted(table["Sim"]))
+    assert sum("report.html" in [file.path for file in client.list_artifacts(run.info.run_id)] for run in runs) == 1
+
+
+def test_the_same_command_again_computes_and_logs_nothing(demo):
+    count = len(mlflow_runs(demo / "fpsp-runs", EXPERIMENT))
+    printed = fpsp("sweep", "tau", "--out", "again", cwd=demo, PYTHONPROFILEIMPORTTIME="1")
+    assert f"0 scored, {count} reused" in printed and imported(printed) & {"pandas", "ray"} == {"pandas"}
+    assert len(mlflow_runs(demo / "fpsp-runs", EXPERIMENT)) == count
+    pd.testing.assert_frame_equal(results(demo / "again"), results(demo / "out"))
+
+
+def test_another_tau_trains_nothing_and_a_high_one_falls_back(demo):
+    arguments = "sweep", "tau", "tau=0.99", "method=fpsp", "shots=7", "--out", "high", "--experiment", "high"
+    planned = fpsp(*arguments, "--dry-run", cwd=demo)
+    assert "train 0 model(s) and reuse 1" in planned and "score 1 run(s) and reuse 1" in planned
+    assert not (demo / "high").exists()
+    assert "Training" not in fpsp(*arguments, cwd=demo)
+    usm, high = (rows for _, rows in results(demo / "high").groupby("method", sort=False))
+    assert high["fallback"].all() and (high["neighbours"] == 0).all() and not usm["fallback"].any()
+    np.testing.assert_allclose(high[["CC", "Sim", "KLdiv"]], usm[["CC", "Sim", "KLdiv"]], atol=1e-6)
+
+
+def test_the_ui_serves_the_link_that_it_prints(demo):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with subprocess.Popen(
+        [*FPSP, "ui", "--port", str(port)], cwd=demo, env=environment(), stdout=subprocess.PIPE
+    ) as ui:
+        try:
+            link = ui.stdout.readline().decode()
+            number = re.fullmatch(rf".*: http://127.0.0.1:{port}/#/experiments/(\d+)/runs\?workflowType=\w+\n", link)[1]
+            for _ in range(240):
+                time.sleep(0.5)
+                with socket.socket() as probe:
+                    if not probe.connect_ex(("127.0.0.1", port)):
+                        break
+            url = f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get?experiment_id={number}"
+            assert requests.get(url, timeout=60).json()["experiment"]["name"] == EXPERIMENT
+        finally:
+            ui.terminate()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "extra", "message"),
+    [
+        (["tua"], {}, "Did you mean 'tau'"),
+        (["tau", "tua=1"], {}, "Did you mean 'tau'"),
+        (["tau", "--data", "nowhere"], {}, "no folder nowhere"),
+        (["tau", "train.gpus=99"], {}, "more GPUs than there are"),
+        (["tau"], {"MLFLOW_TRACKING_URI": "http://127.0.0.1:1"}, "MLflow does not answer"),
+    ],
+)
+def test_a_mistake_exits_2_before_ray_starts(arguments, extra, message, tmp_path):
+    printed = fpsp("sweep", *arguments, cwd=tmp_path, code=2, **extra)
+    assert message in printed and "Starting Ray" not in printed
+
+
+def test_every_system_runs_on_a_small_study_whose_names_are_hostile(dataset, tmp_path):
+    subjects = ("007", "<script>", "=1+1", "../x", "a@b (2)", "z_%$")
+    write_dataset(replace(dataset, name="<b>&", subjects=tuple(sorted(subjects))), tmp_path / "in/study")
+    (home := tmp_path / "in/here").mkdir()
+    printed = fpsp("sweep", "paper", "--data", "../study", "--out", "out", "metrics=all", "seed=0,1", cwd=home)
+    table = results(home / "out")
+    assert "only 16 training images" in printed
+    assert table["method"].nunique() == 11 and np.isfinite(table[["CC", "NSS", "AUC", "IG"]]).all(axis=None)
+    assert set(table["subject"]) <= set(subjects) and "<b>&" not in (home / "out/report.html").read_text()
+    assert sorted(path.name for path in home.iterdir()) == ["fpsp-runs", "out"]
+    assert sorted(path.name for path in home.parent.iterdir()) == ["here", "study"]
+
+
+def test_two_workers_reach_the_weights_of_one_and_a_diverged_run_fails_alone(stored, dataset, tmp_path):
+    (tmp_path / "mine.yaml").write_text("tau: 0\ncases: [{train.workers: [1, 2]}, {train.rate: 1e30}]")
+    printed = fpsp("sweep", "mine.yaml", "--data", stored, "--out", "out", cwd=tmp_path, code=1)
+    assert "3 scored, 0 reused, 1 failed" in printed and "diverged" in printed
+    one, two = (load_file(path) for path in (tmp_path / "fpsp-runs/cache/network").iterdir())
+    assert one["heads.2"].abs().max() > 0.01
+    for name in one:
+        np.testing.assert_allclose(one[name], two[name], atol=2e-5)
+    # On Ray's workers or on none, the same seed gives the same scores.
+    assert results(tmp_path / "out").query("method == 'fpsp'")["CC"].mean() == pytest.approx(
+        Bench(dataset).mean({"tau": 0}), abs=1e-5
+    )
+    assert "train 1 model(s)" in fpsp("sweep", "mine.yaml", "--data", stored, "--dry-run", cwd=tmp_path)
+
+
+def test_ais_on_real_detections_reads_each_image_once(osie, shared, tmp_path):
+    write_dataset(osie.subset(np.arange(6), np.arange(12)), tmp_path / "osie")
+    arguments = "sweep", "tau", "--data", "./osie", "--out", "out", "method=fpsp", "blend.maps=recorded", "shots=8"
+    weights = f"detector.weights={shared / 'weights/yolo11n.onnx'}"
+    assert "Reading 12 images (detections)" in fpsp(*arguments, weights, "seed=0,1,2,3", "tau=0", cwd=tmp_path)
+    assert "read" not in fpsp(*arguments, weights, "seed=4", "--dry-run", cwd=tmp_path)
+    exhibit = Outcome.load(tmp_path / "out").exhibit
+    classes = dict(zip(exhibit["selected_images"], exhibit["selected_boxes"][..., 4], strict=True))
+    expected = {"1001.jpg": {66}, "1002.jpg": {0, 62}}  # in COCO, a keyboard; a person and a tv
+    assert expected.keys() & classes.keys()
+    assert all(expected[name] <= set(classes[name]) for name in expected.keys() & classes.keys())
