@@ -6,9 +6,47 @@ from pathlib import Path
 
 import yaml
 
+from fpsp_ray.console import err
 from fpsp_ray.errors import UserError
 
 MOST_TO_A_CARD = 4
+REMINDER_SECONDS = 30
+LAUNCHER_LOG = "/tmp/ray/session_latest/logs/monitor.*"
+
+
+def _launcher() -> dict:
+    """The file that `ray up` leaves on the head. A cluster that was started by hand has none."""
+    file = Path.home() / "ray_bootstrap_config.yaml"
+    return yaml.safe_load(file.read_bytes()) if file.is_file() else {}
+
+
+def absent_nodes() -> str | None:
+    """A warning, if machines that should always be there are not: `ray up` succeeds without waiting for them."""
+    import ray
+
+    expected = 1 + sum(kind.get("min_workers", 0) for kind in _launcher().get("available_node_types", {}).values())
+    if (joined := sum(node["Alive"] for node in ray.nodes())) >= expected:
+        return None
+    return f"Only {joined} of {expected} nodes have joined. The rest may still be installing: see {LAUNCHER_LOG}."
+
+
+def await_gpus(count: int) -> None:
+    """Has the autoscaler start workers until there are this many GPUs, which Ray would wait for in silence."""
+    import ray
+
+    def lacking() -> int:
+        return max(0, count - int(ray.cluster_resources().get("GPU", 0)))
+
+    if not lacking():
+        return
+    demand = ray.util.placement_group([{"GPU": 1}] * count)  # it ends with the driver, and so leaves no bill
+    try:
+        while missing := lacking():
+            err.print(f"Waiting for {missing} GPU(s) to start, which takes minutes. Progress is in {LAUNCHER_LOG}.")
+            if demand.wait(REMINDER_SECONDS):
+                break
+    finally:
+        ray.util.remove_placement_group(demand)
 
 
 @dataclass(frozen=True)
@@ -20,13 +58,12 @@ class Capacity:
     def of_cluster(cls, embedded: bool) -> "Capacity":
         import ray
 
-        now, launched = ray.cluster_resources(), Path.home() / "ray_bootstrap_config.yaml"
-        ceiling = cls.of_launcher({} if embedded or not launched.is_file() else yaml.safe_load(launched.read_bytes()))
+        now, ceiling = ray.cluster_resources(), cls.of_launcher({} if embedded else _launcher())
         return cls(max(ceiling.cpus, int(now.get("CPU", 0))), max(ceiling.gpus, int(now.get("GPU", 0))))
 
     @classmethod
     def of_launcher(cls, config: dict) -> "Capacity":
-        """The most that the autoscaler may start, from the file that `ray up` leaves on the head."""
+        """The most that the autoscaler may start. A lab's machines declare nothing, and count once they join."""
 
         def most(resource: str) -> int:
             kinds, limit = config.get("available_node_types", {}), config.get("max_workers", 0)
@@ -37,7 +74,7 @@ class Capacity:
         return cls(most("CPU"), most("GPU"))
 
     def check(self, workers: int, gpus: float | None) -> None:
-        if (gpus or 0) * workers > self.gpus:
+        if gpus and math.ceil(gpus) * workers > self.gpus:  # the members of a group cannot share a card
             raise UserError(
                 f"train.gpus={gpus:g} for {workers} worker(s) asks for more GPUs than there are or can be "
                 f"({self.gpus}). Lower it, or leave it out to use what there is."
@@ -48,7 +85,7 @@ class Capacity:
             raise UserError(f"train.workers={workers} needs as many CPUs, and there are {self.cpus}. Lower it.")
 
     def share(self, jobs: int, asked: float | None) -> float:
-        """Each job's part of a GPU. Ray fills one card before the next, so jobs share only when they outnumber cards."""
+        """Each job's part of a GPU. Ray fills a card before the next, so jobs share only when they outnumber cards."""
         if asked is not None or not self.gpus:
             return asked or 0
         return math.floor(100 / min(MOST_TO_A_CARD, math.ceil(jobs / self.gpus))) / 100
