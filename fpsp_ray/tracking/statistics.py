@@ -95,6 +95,10 @@ def summarise(results: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
     described = list(dict.fromkeys(["case", *settings, "dataset", "simulated", "validation", "blind", "control"]))
     labels = rows.groupby("label", sort=False)
     summary = labels[described].first()
+    # A search's winner may have other settings on each split, and then no single value describes it.
+    for axis, differs in (labels[list(dict.fromkeys(settings))].nunique() > 1).items():
+        if differs.any():
+            summary[axis] = summary[axis].astype(object).mask(differs, "several" if axis == "method" else None)
     averaged = [*metrics, "fallback", "neighbours"]
     viewers = rows.groupby(["label", "subject"])[[*averaged, *(f"{metric}_gain" for metric in metrics)]].mean()
     means = viewers[averaged].groupby("label").mean()

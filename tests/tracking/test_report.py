@@ -144,13 +144,21 @@ def test_blind_methods_are_judged_under_unseen_only(published, tmp_path):
 
 def test_a_search_shows_its_trials_as_validation_and_its_winner_as_test(published):
     page = published(made_up.search())
-    assert "the search's choice of fpsp beats usm: +0.0200 CC" in page.text
+    assert "the search's choice beats usm: +0.0200 CC" in page.text
     assert "A grid is descriptive" not in page.text
     assert {"Pareto front", "winner"} <= set(page.figures["The search's trials"])
     front = pd.read_csv(io.StringIO(page.downloads[".csv"][0]))
     assert front[["shots", "winner"]].to_numpy().tolist() == [[10, True], [2, False]]
     assert "validation folds" in front["source"][0]
     assert not any("validation" in text for text in page.figures["Who gains"])
+
+
+def test_winners_that_differ_by_split_are_one_row_with_no_single_setting(published, tmp_path):
+    outcome = made_up.search(seeds=(0, 1))
+    outcome.results.loc[outcome.results.eval("seed == 1 and method == 'fpsp'"), "tau"] = 0.6
+    assert "It chose for each split apart" in published(outcome).text
+    winner = pd.read_csv(tmp_path / "summary.csv").iloc[1]
+    assert (pd.isna(winner["tau"]), winner["shots"], winner["splits"]) == (True, 10, 2)
 
 
 def test_validation_results_say_so_everywhere(published, tmp_path):

@@ -15,6 +15,7 @@ from fpsp_ray.tracking.report.view import View, thin
 from fpsp_ray.tracking.statistics import BETTER, WORSE
 
 AXES = {"tau": "threshold τ", "shots": "images shown, C"}
+FEWEST_POINTS = 3  # two values are a comparison, which a forest plot shows better
 MOST_CURVES, MOST_POINTS, MOST_MAPPED = 4, 50, 3
 
 
@@ -83,8 +84,7 @@ def _curve(view: View, method: str, axis: str) -> Figure | None:
     labels = view.methods[method]
     anchor = view.reference(labels)
     line = view.along(labels, [axis], anchor)
-    # Two cases of an ablation may differ in a number, and are no curve.
-    if _numbers(view, line, axis).nunique() < (3 if view.summary.loc[line, "case"].nunique(dropna=False) > 1 else 2):
+    if _numbers(view, line, axis).nunique() < FEWEST_POINTS:
         return None
     crossed = [other for other in view.varying(labels) if other != axis]
     split = [other for other in crossed if len(view.along(labels, [axis, other], anchor)) > len(line) + 1][:1]

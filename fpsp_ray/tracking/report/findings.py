@@ -2,8 +2,9 @@
 
 import pandas as pd
 
+from fpsp_ray.pipeline.outcome import REPEATS
 from fpsp_ray.tracking.report.contrasts import ABLATION, OTHERS, Contrast
-from fpsp_ray.tracking.report.text import count, listing, plain, setting, signed
+from fpsp_ray.tracking.report.text import brief, count, listing, plain, setting, signed
 from fpsp_ray.tracking.report.view import BLIND, NOT_SALICON, View
 from fpsp_ray.tracking.statistics import BETTER, MIN_VIEWERS, TIED, UNKNOWN, UNPAIRED, WORSE
 
@@ -20,6 +21,7 @@ GRID = (
 )
 NOTHING = "No run finished, so there is nothing to report."
 MOST_NAMED = 6
+LONGEST_NOTE = 400  # a failed run's error can fill a screen
 
 
 def gains(view: View, labels: pd.Index | list[str]) -> pd.DataFrame:
@@ -49,10 +51,10 @@ def claim(who: str, rival: str, gaps: pd.DataFrame) -> str:
     return listing([f"{opening} in {n:,} of {len(gaps):,} settings", *clauses]) + "."
 
 
-def _method(view: View, method: str) -> str:
+def _method(view: View, method: str, who: str = "") -> str:
     labels = view.methods[method]
     label = view.reference(labels)
-    who = f"{method} ({NOT_SALICON})" if method == "salgan" else method
+    who = who or (f"{method} ({NOT_SALICON})" if method == "salgan" else method)
     sentence = claim(who, "usm", gains(view, labels))
     if len(labels) > 1:
         used = view.settings.loc[label]
@@ -97,6 +99,14 @@ def said(view: View, contrast: Contrast) -> list[str]:
     return [claim(str(who), contrast.rival, own) for who, own in pairs.groupby("who", sort=False)][:MOST_NAMED]
 
 
+def _choice(view: View, search: dict) -> str:
+    folds = count(search["folds"], "validation fold")
+    if view.rows["seed"].nunique() > 1:
+        return f"It chose for each split apart, on that split's {folds} alone."
+    winner = [f"{key}={setting(value)}" for key, value in search["winner"].items() if key not in REPEATS]
+    return plain(f"It chose {', '.join(winner)}, on {folds} alone.")
+
+
 def findings(view: View, contrasts: list[Contrast]) -> list[str]:
     """The most important first."""
     if not view.methods:
@@ -105,10 +115,8 @@ def findings(view: View, contrasts: list[Contrast]) -> list[str]:
         return [f"No method here can be judged against usm.{score}"]
     methods = [method for method in view.methods if method != "uniform"] or ["uniform"]
     sentences = [_method(view, method) for method in methods[:2]]
-    if (search := view.outcome.search) and search.get("winner") and not view.validation:
-        winner = ", ".join(f"{key}={setting(value)}" for key, value in search["winner"].items())
-        sentences[0] = f"On the test viewers, the search's choice of {sentences[0]}"
-        sentences.insert(1, plain(f"It chose {winner}, on {count(search['folds'], 'validation fold')} alone."))
+    if (search := view.outcome.search) and not view.validation:
+        sentences = [_method(view, methods[0], "On the test viewers, the search's choice"), _choice(view, search)]
     return sentences + [sentence for contrast in contrasts for sentence in said(view, contrast)]
 
 
@@ -116,7 +124,7 @@ def cautions(found: list[View], notes: list[str], limit: int = 50) -> list[str]:
     """What a reader must know before quoting these results, with at most `limit` of the sweep's own notes."""
     is_grid = any(len(labels) > 1 for view in found for labels in view.methods.values() if not view.outcome.search)
     more = [f"sweep.json has {count(len(notes) - limit, 'more note')}."] * (len(notes) > limit)
-    return [GRID] * is_grid + notes[:limit] + more
+    return [GRID] * is_grid + [brief(note, LONGEST_NOTE) for note in notes[:limit]] + more
 
 
 def footnote(view: View, labels: pd.Index) -> str:

@@ -52,10 +52,13 @@ def trials(outcome: Outcome, protocols: list[str]) -> Section:
     search = outcome.search
     if not search or not search["trials"]:
         return Section("The search", [])
-    settings = pd.DataFrame([trial["settings"] for trial in search["trials"]])
-    tried = settings.join(pd.DataFrame(search["trials"])[["state", "gain", "pareto"]].astype({"gain": float}))
+    # Each split is searched apart, and the winner that is recorded here is the first split's.
+    seed = search["winner"].get("seed")
+    own = [trial for trial in search["trials"] if trial["settings"].get("seed") == seed]
+    settings = pd.DataFrame([trial["settings"] for trial in own]).drop(columns=["seed", "fold"], errors="ignore")
+    tried = settings.join(pd.DataFrame(own)[["state", "gain", "pareto"]].astype({"gain": float}))
     tried.insert(0, "trial", tried.index + 1)
-    alike = [trial["state"] == "complete" and trial["settings"] == search["winner"] for trial in search["trials"]]
+    alike = [trial["state"] == "complete" and trial["settings"] == search["winner"] for trial in own]
     tried["winner"] = pd.Series(alike) & (pd.Series(alike).cumsum() == 1)
     source = stamp(outcome, protocols, validation=True)
 
@@ -71,4 +74,5 @@ def trials(outcome: Outcome, protocols: list[str]) -> Section:
     cut = f" {len(rows)} of {len(tried):,} trials; the CSV has all." * (len(rows) < len(tried))
     blocks.append(Table("Trials", source, caption + cut, shown, tried, folded=True))
     states = ", ".join(f"{n:,} {state}" for state, n in tried["state"].value_counts().items())
-    return Section("The search", blocks, [f"{count(len(tried), 'trial')}: {states}."])
+    others = f" These are seed {seed}'s; sweep.json has the other splits'." * (len(own) < len(search["trials"]))
+    return Section("The search", blocks, [f"{count(len(tried), 'trial')}: {states}.{others}"])

@@ -65,9 +65,9 @@ class View:
         labels = self.summary.index.to_series()
         fixed = [re.escape(self._fixed[axis]) if axis == "selection" else rf"{axis}=\S+" for axis in self._fixed]
         short = labels.str.replace(" (?:" + "|".join([r"protocol=\S+", *fixed]) + ")(?= |$)", "", regex=True)
-        titled = method + ": " + case
+        titled = case.mask([not c.startswith(m) for m, c in zip(method, case, strict=True)], method + ": " + case)
         titled = titled.mask(titled.duplicated(keep=False), short + ": " + case)
-        short = short.mask(case != "", titled)
+        short = short.mask((case != "") & (case != labels), titled)
         salgan = np.where(method == "salgan", f" ({NOT_SALICON})", "")
         return (short if short.is_unique else labels).map(plain) + salgan + np.where(self.summary["blind"], " †", "")
 
