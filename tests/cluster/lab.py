@@ -34,7 +34,7 @@ class Lab:
         spaces = [f"--{flag}=/proc/{self.pid}/ns/{name}" for flag, name in SPACES.items()]
         done = subprocess.run(
             ["nsenter", *spaces, "bash", "-c", f"cd {shlex.quote(str(CHECKOUT))} && {command}"],
-            env={"HOME": "/tmp/home", "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}", "LANG": "C.UTF-8"},
+            env={"HOME": "/tmp/home", "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}", "PYTHONPATH": str(CHECKOUT)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
