@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import torch
 
+from fpsp_ray.core.scenes import Scenes
+from fpsp_ray.core.scoring import score
 from fpsp_ray.data.demo import demo
 from fpsp_ray.pipeline.builder import Builder
 from fpsp_ray.pipeline.evaluate import evaluate, sides, task
@@ -32,6 +34,12 @@ def scrambled(dataset, subjects, images):
     anywhere = (random.random((len(old), 2)) * (dataset.sizes[old.image] - 1)).astype(np.float32)
     x, y = np.where(rows[:, None], anywhere, np.column_stack([old.x, old.y])).T.copy()
     return replace(dataset, fixations=replace(old, x=x, y=y))
+
+
+def score_maps(predicted, truth):
+    """The scorer's mean CC, Sim and KLdiv of (n, H, W) maps, with no floor."""
+    recorded = Scenes({"gaze": truth[:, None], "viewed": torch.ones(len(truth), 1, dtype=torch.bool)})
+    return list(score([(0, lambda targets: targets["usm"])], Scenes({"usm": predicted}), recorded, 0, CPU)[0].values())
 
 
 class Bench:

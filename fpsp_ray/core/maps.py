@@ -61,13 +61,11 @@ def pool_mean(gaze: Tensor, viewed: Tensor) -> Tensor:
     return gaze.sum(1) / viewed.sum(1).clamp_min(1)[:, None, None]
 
 
-def finish(maps: Tensor, floor: float) -> Tensor:
-    """Clip at 0, normalise, and mix in `floor` of the uniform map. A map with nothing left becomes uniform."""
-    uniform = 1 / (maps.shape[-2] * maps.shape[-1])
-    maps = maps.clamp_min(0)
-    totals = maps.sum((-2, -1), keepdim=True)
-    empty = totals < 1e-30
-    return maps.mul_(torch.where(empty, 0, (1 - floor) / totals)).add_(torch.where(empty, uniform, floor * uniform))
+def finish(maps: Tensor, floor: float, out: Tensor | None = None) -> Tensor:
+    """Clip at 0, normalise, and mix in `floor` of the uniform map."""
+    maps = torch.clamp_min(maps, 1e-30, out=out)  # just above 0, so that a map with nothing left becomes uniform
+    scale = maps.sum((-2, -1), keepdim=True).reciprocal_().mul_(1 - floor)
+    return maps.mul_(scale).add_(floor / (maps.shape[-2] * maps.shape[-1]))
 
 
 def resize(maps: Tensor, shape: tuple[int, int]) -> Tensor:

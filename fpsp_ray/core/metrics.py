@@ -1,11 +1,23 @@
 """CC, Sim and KLdiv, as pysaliency's `CC`, `SIM` and `MIT_KLDiv` define them, on maps that sum to 1."""
 
+import math
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from fpsp_ray.core.maps import standardise
 
 EPSILON = 2.2204e-16
+
+
+def log2(values: Tensor) -> Tensor:
+    """In place. On some processors NumPy's is five times as fast as torch's."""
+    if not values.is_cpu:
+        return values.log2_()
+    np.log2(array := values.numpy(), out=array)
+    return values
 
 
 def cc(predicted: Tensor, truth: Tensor) -> Tensor:
@@ -21,22 +33,27 @@ def kldiv(predicted: Tensor, truth: Tensor) -> Tensor:
 
 
 class Truth:
-    """One viewer's maps of n images, with what every prediction's score needs from them worked out once."""
+    """One viewer's maps (n, H, W), against which many predictions are scored.
+
+    `sums` is the sweep's inner loop. It makes a few passes over one image's predictions while they are in the cache.
+    """
 
     def __init__(self, maps: Tensor) -> None:
-        self.maps = maps.flatten(1)[:, None]  # (n, 1, cells)
-        self.standard = standardise(maps).flatten(1)[:, None]
-        self.entropy = -(self.maps * torch.log(self.maps + EPSILON)).sum(2)
+        self.maps, self.standard = maps.flatten(1), standardise(maps).flatten(1)
+        self.entropy = -torch.linalg.vecdot(self.maps, log2(self.maps + EPSILON))
 
-    def score(self, predicted: Tensor, images: slice = slice(None)) -> Tensor:
-        """CC, Sim and KLdiv (n, R, 3) of R predictions (n, R, H, W) for each of these images."""
-        predicted, maps = predicted.flatten(2), self.maps[images]
-        uniform = 1 / predicted.shape[2]
-        scratch = predicted - uniform
-        spread = scratch.norm(dim=2)
-        # Normalising leaves a constant map one rounding error from uniform.
-        varies = spread > 1e-6 * uniform**0.5
-        correlation = torch.where(varies, (self.standard[images] @ scratch.mT)[:, 0] / spread, 0)
-        intersection = torch.minimum(predicted, maps, out=scratch).sum(2)
-        cross_entropy = -(maps @ torch.add(predicted, EPSILON, out=scratch).log_().mT)[:, 0]
-        return torch.stack([correlation, intersection, cross_entropy - self.entropy[images]], 2)
+    def sums(self, image: int, predicted: Tensor, scratch: Tensor, out: Sequence[Tensor]) -> None:
+        """Four sums, each into an `out` (R,), over R finished predictions (R, cells) of one image."""
+        truth = self.maps[image]
+        torch.sub(predicted, 1 / len(truth), out=scratch)
+        torch.mv(scratch, self.standard[image], out=out[0])
+        torch.linalg.vector_norm(scratch, dim=1, out=out[1])
+        torch.sum(torch.minimum(predicted, truth, out=scratch), 1, out=out[2])
+        torch.mv(log2(torch.add(predicted, EPSILON, out=scratch)), truth, out=out[3])
+
+    def scores(self, sums: Tensor) -> Tensor:
+        """CC, Sim and KLdiv (n, R, 3) from every image's sums (n, 4, R)."""
+        covariance, spread, intersection, likelihood = sums.unbind(1)
+        # Normalising leaves a constant map within a rounding error of uniform.
+        correlation = torch.where(spread > 1e-6 / self.maps.shape[1] ** 0.5, covariance / spread, 0)
+        return torch.stack([correlation, intersection, (-likelihood - self.entropy[:, None]) * math.log(2)], 2)

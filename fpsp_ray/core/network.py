@@ -6,6 +6,7 @@ from torch.nn.functional import interpolate
 
 DECODER_LAYERS = 3
 USM_CHANNELS = 5
+BLOCK_VALUES = {"cpu": 200_000, "cuda": 200_000_000}  # activations in one layer of a block
 
 
 class MultiTaskCNN(nn.Module):
@@ -42,16 +43,64 @@ class MultiTaskCNN(nn.Module):
         features = self.detail(stem) + interpolate(self.context(stem), (height, width), mode="bilinear")
         return features.transpose(0, 1).flatten(1)
 
-    def decode(self, features: Tensor) -> list[Tensor]:
-        """Each decoder layer's 1×1 head: three of (P, 1, cells)."""
+    def _hidden(self, features: Tensor) -> list[Tensor]:
+        """Each decoder layer's activations: three of (P, decoder_width, cells)."""
         first = torch.addmm(self.biases[0].flatten(0, 1), self.weights[0].flatten(0, 1), features)
         hidden = [first.relu_().unflatten(0, self.weights[0].shape[:2])]
-        for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
-            hidden.append(torch.baddbmm(bias, weight, hidden[-1]).relu_())
-        return [head @ activations for head, activations in zip(self.heads, hidden, strict=True)]
+        for layer in range(1, DECODER_LAYERS):
+            hidden.append(torch.baddbmm(self.biases[layer], self.weights[layer], hidden[-1]).relu_())
+        return hidden
 
-    def forward(self, usm: Tensor, pixels: Tensor | None) -> list[Tensor]:
-        """Δ̂ of Eq. 1 at each layer: three of (P, n, H, W)."""
-        # People differ where people look, so the heads need only say in what proportion.
-        gate = usm.sqrt() + 0.1
-        return [head.view(-1, *usm.shape) * gate for head in self.decode(self.encode(usm, pixels))]
+    def forward(self, usm: Tensor, pixels: Tensor | None) -> Tensor:
+        """Δ̂ of the last layer: (P, n, H, W)."""
+        return (self.heads[-1] @ self._hidden(self.encode(usm, pixels))[-1]).view(-1, *usm.shape) * _gate(usm)
+
+    def backpropagate(
+        self, usm: Tensor, pixels: Tensor | None, differences: Tensor, weight: Tensor, deep: bool
+    ) -> Tensor:
+        """Eq. 1 against the true Δ (P, n, H, W), with each trial counted by `weight` (P, n). Sets every `grad`.
+
+        Through autograd, the decoders' activations fall out of the processor's cache and a step takes twice as long.
+        So their gradients are written out here, and taken a block of cells at a time.
+        """
+        features = self.encode(usm, pixels)
+        for parameter in self.parameters():
+            parameter.grad = torch.zeros_like(parameter)
+        weights = weight[..., None, None].expand_as(differences)
+        columns = features.detach(), _gate(usm).flatten(), differences.flatten(1)[:, None], weights.flatten(1)[:, None]
+        cells = max(64, BLOCK_VALUES[usm.device.type] // self.biases[0].numel())
+        blocks = zip(*(column.split(cells, -1) for column in columns), strict=True)
+        losses, slopes = zip(*(self._backpropagate_block(*block, deep) for block in blocks), strict=True)
+        features.backward(torch.cat(slopes, 1))
+        return torch.stack(losses).sum()
+
+    @torch.no_grad()
+    def _backpropagate_block(
+        self, features: Tensor, gate: Tensor, differences: Tensor, weight: Tensor, deep: bool
+    ) -> tuple[Tensor, Tensor]:
+        """The loss on these cells, and its gradient by the features."""
+        hidden, loss, last = self._hidden(features), features.new_zeros(()), DECODER_LAYERS - 1
+        for layer in range(last, -1, -1):
+            weights, head, active = self.weights[layer], self.heads[layer], hidden[layer]
+            if deep or layer == last:
+                error = (head @ active).mul_(gate).sub_(differences)
+                weighted = error * weight
+                loss += error.flatten() @ weighted.flatten()
+                by_output = weighted.mul_(2 * gate)
+                head.grad += by_output @ active.mT
+                if layer == last:
+                    slope = head.mT * by_output  # (P, decoder_width, cells): the gradient by this layer's activations
+                else:
+                    slope.addcmul_(head.mT, by_output)
+            torch.ops.aten.threshold_backward(slope, active, 0, grad_input=slope)  # the ReLU's, in place
+            self.biases[layer].grad += slope.sum(2, keepdim=True)
+            if layer:
+                weights.grad += slope @ hidden[layer - 1].mT
+                slope = weights.mT @ slope
+        weights.grad += (slope.flatten(0, 1) @ features.T).view_as(weights)
+        return loss, weights.flatten(0, 1).T @ slope.flatten(0, 1)
+
+
+def _gate(usm: Tensor) -> Tensor:
+    """Scales every head. People differ where people look, so a head need only say in what proportion."""
+    return usm.sqrt() + 0.1

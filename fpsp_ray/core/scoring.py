@@ -1,9 +1,10 @@
 """Scoring many predictions of many viewers in one pass over the test images."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,8 +16,7 @@ from fpsp_ray.core.scenes import Scenes, Weighted
 MAP_METRICS = ("CC", "Sim", "KLdiv")
 FIXATION_METRICS = ("NSS", "AUC", "IG")
 CHUNK_IMAGES = 16
-RUNS_AT_ONCE = 32
-BLOCK_CELLS = {"cpu": 150_000, "cuda": 50_000_000}  # on a CPU, what stays in one core's cache
+RUNS_AT_ONCE = 50
 
 Predictor = Callable[[Scenes], Tensor]
 
@@ -63,11 +63,6 @@ def _bases(
     return (maps if maps.shape[2:] == shape else resize(maps, shape)).flatten(2)
 
 
-def _blocks(images: int, cells: int, device: torch.device) -> Iterator[slice]:
-    size = max(1, BLOCK_CELLS[device.type] // cells)
-    return (slice(start, start + size) for start in range(0, images, size))
-
-
 @torch.no_grad()
 def score(
     predictions: Sequence[tuple[int, Predictor]], targets: Scenes, truth: Scenes, floor: float, device: torch.device
@@ -86,19 +81,31 @@ def score(
         viewed = recorded["viewed"].to(device)
         for batch in batches:
             bases = scenes.derived(_bases, batch.bases, batch.arguments, shape, device)
-            scores = []
-            for block in _blocks(len(bases), len(batch.weights) * bases.shape[2], device):
-                maps = (batch.weights.expand(len(bases[block]), -1, -1) @ bases[block]).unflatten(2, shape)
-                maps = finish(maps, floor)
-                scores.append(truths[batch.viewer].score(maps, block))
-                if "hits" in recorded:
-                    scores[-1] = torch.cat([scores[-1], _on_fixations(maps, recorded.take(block), batch, floor)], 2)
-            totals[batch.rows] += torch.cat(scores).where(viewed[:, batch.viewer, None, None], 0).sum(0)
+            scores = _score_chunk(batch, bases, truths[batch.viewer], recorded, floor)
+            totals[batch.rows] += scores.where(viewed[:, batch.viewer, None, None], 0).sum(0)
     trials = truth["viewed"].sum(0)[[viewer for viewer, _ in predictions]]
     return [dict(zip(names, means, strict=True)) for means in (totals.cpu()[rows] / trials[:, None]).tolist()]
 
 
-def _on_fixations(maps: Tensor, recorded: Scenes, batch: _Batch, floor: float) -> Tensor:
-    hits = recorded["hits"][:, batch.viewer, None].to(maps)
-    baseline = finish(recorded["center_prior"][:, None].to(maps), floor)
-    return torch.stack([nss(maps, hits), auc_judd(maps, hits), information_gain(maps, baseline, hits)], 2)
+def _score_chunk(batch: _Batch, bases: Tensor, truth: Truth, recorded: Scenes, floor: float) -> Tensor:
+    """(n, R, metrics), an image at a time, in buffers that stay in the cache."""
+    flat, scratch = bases.new_empty(2, len(batch.weights), bases.shape[2])
+    maps, sums = flat.unflatten(1, recorded["gaze"].shape[2:]), bases.new_empty(len(bases), 4, len(flat))
+    on_fixations = []
+    for image in range(len(bases)):
+        _product(batch.weights, bases[image], flat)
+        finish(maps, floor, out=maps)
+        truth.sums(image, flat, scratch, sums[image].unbind())
+        if "hits" in recorded:
+            hits = recorded["hits"][image, batch.viewer].to(maps)
+            baseline = finish(recorded["center_prior"][image].to(maps), floor)
+            found = nss(maps, hits), auc_judd(maps, hits), information_gain(maps, baseline, hits)
+            on_fixations.append(torch.stack(found, 1))
+    return torch.cat([truth.scores(sums), *([torch.stack(on_fixations)] if on_fixations else [])], 2)
+
+
+def _product(weights: Tensor, bases: Tensor, out: Tensor) -> None:
+    if out.is_cpu:  # NumPy's BLAS uses wide vectors on every maker's processors, and torch's on one's
+        np.matmul(weights.numpy(), bases.numpy(), out=out.numpy())
+    else:
+        torch.mm(weights, bases, out=out)

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Sequence
 
 import torch
 import torch.distributed as distributed
@@ -21,12 +20,6 @@ LOSS_SCALE = 100
 
 class Diverged(ArithmeticError):
     pass
-
-
-def squared_error(estimates: Sequence[Tensor], differences: Tensor, viewed: Tensor) -> Tensor:
-    """Eq. 1 over the given layers' Δ̂ and the true Δ, all (P, n, H, W). A missing trial adds nothing."""
-    errors = [(estimate - differences).flatten(2) for estimate in estimates]
-    return (torch.stack([torch.linalg.vecdot(error, error) for error in errors]) * viewed).sum()
 
 
 def learning_rate(train: Train, step: int) -> float:
@@ -70,13 +63,10 @@ class Trainer:
     def step(self) -> None:
         rows, cells = self.batches[self.done], self.usm[0].numel()
         usm = self.usm[rows]
-        estimates = self.network(usm, None if self.pixels is None else self.pixels[rows])
-        differences = self.gaze.transpose(0, 1)[:, rows] * cells - usm * self.settings.network.residual
-        supervised = estimates if self.settings.network.deep_supervision else estimates[-1:]
-        loss = squared_error(supervised, differences.contiguous(), self.viewed[rows].T)
-        loss = loss * LOSS_SCALE / (cells * self.settings.train.batch)
-        self.optimiser.zero_grad()
-        loss.backward()
+        differences = (self.gaze[rows] * cells - usm[:, None] * self.settings.network.residual).transpose(0, 1)
+        weight = self.viewed[rows].T * (LOSS_SCALE / (cells * self.settings.train.batch))  # 0 for a missing trial
+        pixels = None if self.pixels is None else self.pixels[rows]
+        loss = self.network.backpropagate(usm, pixels, differences, weight, self.settings.network.deep_supervision)
         if self.parallel:
             self._add_up_gradients()
         if not loss.isfinite():
@@ -130,7 +120,7 @@ def network(train: Scenes, settings: Settings, job: Job) -> Tensors:
 def _refuse_blown_up(trainer: Trainer) -> None:
     """A loss can explode and stay finite. No true difference exceeds a map with all its mass in one cell."""
     rows = trainer.batches[-1]
-    estimate = trainer.network(trainer.usm[rows], None if trainer.pixels is None else trainer.pixels[rows])[-1]
+    estimate = trainer.network(trainer.usm[rows], None if trainer.pixels is None else trainer.pixels[rows])
     if not estimate.abs().max() <= trainer.usm[0].numel():
         raise Diverged("The loss diverged: the network's maps are out of all range. Lower train.rate.")
 
@@ -143,9 +133,9 @@ def predicted(scenes: Scenes, settings: Settings, job: Job) -> Tensor:
     cnn = _build(len(weights["heads.0"]), settings).to(job.device)
     cnn.load_state_dict(weights)
     maps = torch.empty(len(scenes), len(weights["heads.0"]), *scenes["usm"].shape[1:])
-    for start in range(0, len(scenes), 4):
-        usm, pixels = _inputs(scenes.take(slice(start, start + 4)), job.device)
-        scaled = cnn(usm, pixels)[-1] + usm * settings.network.residual
-        maps[start : start + 4] = scaled.transpose(0, 1) / usm[0].numel()
+    for start in range(len(scenes)):
+        usm, pixels = _inputs(scenes.take(slice(start, start + 1)), job.device)
+        scaled = cnn(usm, pixels) + usm * settings.network.residual
+        maps[start : start + 1] = scaled.transpose(0, 1) / usm[0].numel()
         job.report(start / len(scenes))
     return maps

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from fpsp_ray.core import network
 from fpsp_ray.core.network import MultiTaskCNN
 from fpsp_ray.core.selection import object_variance
-from fpsp_ray.core.training import squared_error
 from tests.support import Bench
 
 SETTINGS = {"method": "fpsp", "selection": "ais", "shots": 6, "train.steps": 60}
@@ -23,29 +23,27 @@ def bench(dataset):
     return Bench(replace(dataset, fixations=kept, boxes=(dataset.boxes * cells).round() / cells))
 
 
-def test_eq_1_the_loss():
+@pytest.mark.parametrize("deep", [True, False])
+def test_eq_1_the_loss_and_its_gradient(deep, monkeypatch):
+    monkeypatch.setitem(network.BLOCK_VALUES, "cpu", 600)
     torch.manual_seed(0)
-    estimates, differences, viewed = torch.randn(3, 4, 5, 6, 8), torch.randn(4, 5, 6, 8), torch.rand(4, 5) < 0.7
-    total = 0
-    for layer in range(3):
-        for p in range(4):
-            for n in range(5):
-                total += np.linalg.norm(estimates[layer, p, n] - differences[p, n], "fro") ** 2 if viewed[p, n] else 0
-    assert squared_error(list(estimates), differences, viewed) == pytest.approx(total, rel=1e-5)
-
-
-def test_each_viewer_has_three_layers_of_their_own_with_a_head_on_each():
-    torch.manual_seed(0)
-    cnn = MultiTaskCNN(viewers=3, width=4, decoder_width=2, image=False).requires_grad_(False)
+    cnn = MultiTaskCNN(viewers=3, width=4, decoder_width=2, image=False)
     for weight in cnn.parameters():
-        weight.normal_()
-    features = torch.randn(4, 10)
-    heads = cnn.decode(features)
+        weight.data.normal_(std=0.5)
+    usm, differences, viewed = torch.rand(5, 8, 12), torch.randn(3, 5, 8, 12), torch.rand(3, 5) < 0.7
+    total = 0
     for p in range(3):
-        hidden = features
-        for layer in range(3):
-            hidden = (cnn.weights[layer][p] @ hidden + cnn.biases[layer][p]).relu()
-            np.testing.assert_allclose(heads[layer][p], cnn.heads[layer][p] @ hidden, atol=1e-5)
+        for n in np.flatnonzero(viewed[p]):
+            hidden = cnn.encode(usm[n : n + 1], None)
+            for layer in range(3):
+                hidden = (cnn.weights[layer][p] @ hidden + cnn.biases[layer][p]).relu()
+                estimate = (cnn.heads[layer][p] @ hidden).view(8, 12) * (usm[n].sqrt() + 0.1)
+                total += (deep or layer == 2) * torch.linalg.matrix_norm(estimate - differences[p, n], "fro") ** 2
+            torch.testing.assert_close(cnn(usm, None)[p, n], estimate, rtol=1e-4, atol=1e-4)
+    gradients = torch.autograd.grad(total, list(cnn.parameters()))
+    assert cnn.backpropagate(usm, None, differences, viewed.float(), deep) == pytest.approx(total.item(), rel=1e-5)
+    for weight, gradient in zip(cnn.parameters(), gradients, strict=True):
+        np.testing.assert_allclose(weight.grad, gradient, atol=1e-4 * gradient.abs().max())
 
 
 def test_eq_2_is_the_last_head_plus_the_mean_of_the_pool(bench):
@@ -56,7 +54,7 @@ def test_eq_2_is_the_last_head_plus_the_mean_of_the_pool(bench):
     cnn.load_state_dict(scenes.models["network"])
     for n, predicted in enumerate(bench.scenes(run)["target"]["predicted"]):
         usm = pool["gaze"][n][pool["viewed"][n]].mean(0)
-        difference = cnn(usm[None] * usm.numel(), scenes["pixels"][n : n + 1])[2][:, 0] / usm.numel()
+        difference = cnn(usm[None] * usm.numel(), scenes["pixels"][n : n + 1])[:, 0] / usm.numel()
         assert difference.abs().max() > 1e-4
         np.testing.assert_allclose(predicted, difference + usm, atol=1e-6)
 

@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from fpsp_ray.core.maps import finish, grid_shape, render
-from fpsp_ray.core.metrics import Truth
 from fpsp_ray.data.gaze import gaze, grid
-from tests.support import Bench
+from tests.support import Bench, score_maps
 
 
 @given(st.integers(0, 1000))
@@ -39,7 +38,7 @@ def test_scores_on_the_grid_are_those_at_full_resolution(name, request):
     whole = request.getfixturevalue(name)
     part = whole.subset(np.arange(6), np.arange(6))
     small = gaze(part, grid(part))["gaze"]
-    on_grid = Truth(small[:, 0]).score(small[:, 1:].mean(1, keepdim=True))[:, 0, :2].mean(0)
+    on_grid = score_maps(small[:, 1:].mean(1), small[:, 0])[:2]
     full = []
     for image, (width, height) in enumerate(part.sizes):
         own = part.fixations[part.fixations.image == image]

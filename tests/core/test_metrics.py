@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fpsp_ray.core.maps import finish
-from fpsp_ray.core.metrics import Truth, cc
+from fpsp_ray.core.metrics import cc
+from tests.support import score_maps
 
 # CC, SIM and MIT_KLDiv of pysaliency 0.2.22 on `pair(seed)`.
 PYSALIENCY = [
@@ -29,7 +30,7 @@ def pair(seed):
 
 
 def scores(predicted, truth):
-    return Truth(truth[None]).score(predicted[None, None])[0, 0].tolist()
+    return score_maps(predicted[None], truth[None])
 
 
 @pytest.mark.parametrize("seed", range(len(PYSALIENCY)))
