@@ -77,7 +77,7 @@ def _trust(train: Scenes, known: Cues) -> Tensor:
     return shares[total.argmax()]
 
 
-@model(*IMAGE_INPUTS, "gaze", reads=("bayes", "protocol"))
+@model(*IMAGE_INPUTS, "gaze", reads=("bayes", "protocol"), version=2)
 def prior(train: Scenes, settings: Settings) -> Tensors:
     """How viewers differ, from fitting each pool viewer against the others."""
     groups, seen = settings.bayes, settings.protocol == "seen"
@@ -90,6 +90,7 @@ def prior(train: Scenes, settings: Settings) -> Tensors:
         fitted["moves"] = alignment(train["gaze"], train["viewed"])
     known = cues(train, fitted, groups, seen)
     fitted["trust"] = _trust(train, known)
+    fitted["length"] = known.consensus(fitted["trust"]).flatten(1).norm(dim=1).median()
 
     example = families(known.take(torch.arange(1)), fitted, groups)
     names = [name for name, maps in example.items() for _ in range(maps.shape[1])][1:]
@@ -130,7 +131,7 @@ def design(scenes: Scenes, groups: Bayes, seen: bool) -> tuple[Tensor, Tensor]:
     return torch.cat(whitened), torch.cat(consensus)
 
 
-@needs(*IMAGE_INPUTS, POOL_INPUT, prior, reads=("selection", "shots", "bayes", "protocol"))
+@needs(*IMAGE_INPUTS, POOL_INPUT, prior, reads=("selection", "shots", "bayes", "protocol"), version=2)
 def bayes(shots: Shots, settings: Settings) -> Fit:
     fitted = shots.scenes.models["prior"]
     arguments = settings.bayes, settings.protocol == "seen"

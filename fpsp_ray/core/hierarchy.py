@@ -6,7 +6,7 @@ Evidence is a Gram matrix G and a score b: the log likelihood of weights w is bá
 import torch
 from torch import Tensor
 
-ROUNDS = 10
+ROUNDS = 5
 # The share of the prior's covariance that is the pool's own. The rest is one variance per family.
 CORRELATED = 0.3
 

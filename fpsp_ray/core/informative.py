@@ -12,6 +12,9 @@ from fpsp_ray.core.terms import bases
 DIRECTIONS = 32  # the ways of differing that matter most; the rest cannot be learned from a few images
 GREEDY_STEPS = 100
 SAMPLED_IMAGES = 128
+# How much a viewer varies from image to image, as a multiple of how much viewers differ. It caps what one image can
+# tell; without it the ranking favours freak images, such as one lone peak.
+WOBBLE = 2.0
 
 
 def greedy(evidence: Tensor, stakes: Tensor, steps: int) -> Tensor:
@@ -50,4 +53,5 @@ def informative(train: Scenes, settings: Settings) -> Tensor:
         directions.T @ design(chunk, settings.bayes, settings.protocol == "seen")[0] for chunk in train.chunks(CHUNK)
     )
     evidence = torch.cat([part.double() @ part.double().mT for part in parts])
+    evidence = torch.linalg.solve(torch.eye(evidence.shape[1]) + WOBBLE * evidence, evidence)
     return greedy(evidence, stakes[-DIRECTIONS:].clamp_min(0), GREEDY_STEPS)

@@ -19,12 +19,13 @@ FOLDS = 4
 COMPONENTS = 256
 WHITENING = 0.5  # 0 keeps the components' variances, and 1 makes them equal
 SAMPLED_PATCHES = 40_000
-WIDTH = 64
+WIDTH = 48
 BATCH = 8
 RATE = 1e-2
-DECAY = 1.0
-DROPOUT = 0.3
-CC_WEIGHT = 2.0
+DECAY = 1.5
+DROPOUT = 0.15
+JITTER = 0.5
+CC_WEIGHT = 1.0
 BLUR_CELLS = 1.4
 CHUNK = 16
 
@@ -37,7 +38,7 @@ class Head(nn.Module):
         self.shape = shape
         self.embed = nn.Linear(channels, WIDTH)
         self.place = nn.Linear(4, WIDTH)
-        self.near = nn.Conv2d(WIDTH, WIDTH, 3, padding=1, groups=WIDTH)
+        self.near = nn.Conv2d(WIDTH, WIDTH, 5, padding=2, groups=WIDTH)
         self.scene = nn.Linear(WIDTH, WIDTH)
         self.mix = nn.Linear(WIDTH, WIDTH)
         self.out = nn.Linear(WIDTH, 4)  # a logit for each quarter of a patch
@@ -82,8 +83,12 @@ def _fit(tokens: Tensor, truth: Tensor, rows: Tensor, steps: int, job: Job, fold
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = RATE * min(10 * (step + 1) / steps, 1 - step / steps)
         batch = rows[torch.randperm(len(rows))[:BATCH]]
-        kept = (torch.rand(len(batch), 1, 1, tokens.shape[-1]) > DROPOUT) / (1 - DROPOUT)
-        maps, target = head(tokens[batch].mul_(kept).to(job.device)), truth[batch].to(job.device)
+        # A few hundred images are soon learned by heart. Noise over a whole image hides which one it is.
+        channels = len(batch), 1, 1, tokens.shape[-1]
+        noisy = (
+            tokens[batch].mul_((torch.rand(channels) > DROPOUT) / (1 - DROPOUT)).add_(JITTER * torch.randn(channels))
+        )
+        maps, target = head(noisy.to(job.device)), truth[batch].to(job.device)
         loss = (-(target * maps.log()).sum((1, 2)) - CC_WEIGHT * cc(maps, target)).mean()
         if not loss.isfinite():
             raise UserError(f"The readout's loss is not finite at step {step}. Try another backbone.model.")
@@ -94,7 +99,7 @@ def _fit(tokens: Tensor, truth: Tensor, rows: Tensor, steps: int, job: Job, fold
     return head.cpu()
 
 
-@model("tokens", "gaze", reads=("readout", "seed"), heavy=True)
+@model("tokens", "gaze", reads=("readout", "seed"), heavy=True, version=2)
 def readout(train: Scenes, settings: Settings, job: Job) -> Tensors:
     truth = pool_mean(train["gaze"], train["viewed"])
     fitted = _components(train)

@@ -80,28 +80,37 @@ def families(known: Cues, fitted: Tensors, groups: Bayes) -> dict[str, Tensor]:
     """Stacks of maps (n, k, H, W), starting with the consensus. A family's weights share one prior variance."""
     m = known.consensus(fitted["trust"])[:, None]
     dx, dy = slopes(m)
+    position = plane(m.shape)[1:]
+    # A habit can show more, or less, on an image with one clear subject than on a cluttered one.
+    focus = (m.flatten(1).norm(dim=1) / fitted["length"]).clamp(0.2, 5).log()[:, None, None, None]
     found = {"consensus": [m]}
     if groups.shape:
-        wide = blur(m, 4)
-        found["spread"] = [normalise(part) for part in (blur(m, 1.5), wide, m.sqrt(), m * m, m * wide)]
+        soft, wide, sharp = (normalise(part) for part in (blur(m, 1.5), blur(m, 4), m * m))
+        found["spread"] = [soft, wide, sharp, normalise(m.sqrt()), normalise(m * wide)]
+        found["spread by focus"] = [focus * wide, focus * sharp]
+        found["spread by place"] = [(soft - m) * position, (sharp - m) * position]
         found["curvature"] = [*slopes(dx), slopes(dy)[1]]
-        found["surround"] = _surround(m, 3) + _surround(m, 7)
+        found["surround"] = [part for sigma in (1.8, 3, 7) for part in _surround(m, sigma)]
     if groups.offset:
         found["shift"] = [dx, dy]
-        found["stretch"] = [slope * plane(m.shape)[1:] for slope in (dx, dy)]
+        found["shift by focus"] = [focus * dx, focus * dy]
+        found["stretch"] = [dx * position, dy * position]
         found["bend"] = [slope * _cosines(m.shape, 4) for slope in (dx, dy)]
         found["peak shift"] = [*slopes(normalise(m * m)), *slopes(blur(m, 3))]
     if groups.space:
         habit = fitted["habit"].expand_as(m)
         found["centre"] = [habit]
         found["region"] = [m * _cosines(m.shape, 4)]
+        found["region by focus"] = [focus * m * position / 2, focus * habit]
         found["wander"] = [normalise((m * habit).sqrt()) * _cosines(m.shape, 6)]
     if known.gaze is not None and known.viewed is not None:
         recorded = pool_mean(known.gaze, known.viewed)[:, None]
+        spots = (known.gaze - recorded) * known.viewed[..., None, None]
+        found["pool spots"] = [spots]
         # Blurred, a pool viewer's map says which things they chose, and not which spot on them.
-        choices = blur(known.gaze - recorded, 3) * known.viewed[..., None, None]
-        found["pool"] = [choices * (m / (blur(recorded, 3) + BACKGROUND / m[0].numel()))]
-        found["recorded"] = [recorded]
+        found["pool choices"] = [blur(spots, 3) * (m / (blur(recorded, 3) + BACKGROUND / m[0].numel()))]
+        agreed, anyone = known.gaze.sqrt().sum(1).square(), known.gaze.square().sum(1).sqrt()
+        found["recorded"] = [recorded, normalise(agreed)[:, None], normalise(anyone)[:, None]]
     if known.saliency is not None:
         product = m * known.saliency[:, None]
         found["predicted"] = [known.saliency[:, None], normalise(product.sqrt()), normalise(product)]
