@@ -99,6 +99,7 @@ def test_shots_are_drawn_by_strategy_against_the_random_draws(published):
             page.figures[f"{method}: gain against images shown, C"]
         )
     assert "bayes shots=0" in page.figures["bayes: gain against images shown, C"]
+    assert page.text.index("Choosing the images beats random selection in 6 of 12") < page.text.index("beats usm")
     assert "ais beats random selection in all 6 settings." in page.text
     assert "ispsm cannot be told apart from random selection" in page.text
     assert "There are no images" in page.text
@@ -125,6 +126,7 @@ def test_controls_are_matched_on_every_other_setting():
 
 def test_an_ablation_holds_each_case_against_its_own_base(published):
     page = published(made_up.ablation())
+    assert "fpsp ais shots=100 tau=0.7 network.residual=True beats usm: +0.0200 CC" in page.text
     assert "Against the full fpsp. Worse: “no residual”. Cannot be told apart: “no threshold”." in page.text
     assert "bayes beats its fit without the offset: +0.0200 CC" in page.text
     assert "bayes beats another viewer's fit: +0.0600 CC" in page.text

@@ -7,7 +7,7 @@ import pandas as pd
 from fpsp_ray.tracking.report.view import View
 from fpsp_ray.tracking.statistics import differences
 
-ABLATION, OTHERS = "the full method", "the other methods"
+ABLATION, OTHERS, RANDOM = "the full method", "the other methods", "random selection"
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ def contrasts(view: View) -> list[Contrast]:
     uniform = _matched(view, "method", "uniform", method == "fpsp")
     wanted = [  # title, rival, pairs, the column that names who is compared, whether it deserves a figure
         ("Which parts matter", ABLATION, _ablated(view), "case", True),
-        ("Chosen against random images", "random selection", _matched(view, "selection", "random"), "selection", True),
+        ("Chosen against random images", RANDOM, _matched(view, "selection", "random"), "selection", True),
         ("Similar viewers against all viewers", "uniform", uniform, "method", False),
         ("Method against method", OTHERS, lead, "method", False),
         ("What the viewer's own gaze adds", "its shots=0 control", _matched(view, "shots", "0"), "method", True),

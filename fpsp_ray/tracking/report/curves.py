@@ -56,7 +56,7 @@ def _gain(view: View, panel: Axes, series: dict[str, pd.Series], colours: list[s
         (marks[name],) = panel.plot(x, mean, "o-", color=colour, markersize=4, linewidth=1.8)
         if band := _draws(view, panel, x, metric):
             marks["range of the random draws"] = band
-    panel.set_title(f"Gain in {metric} over usm" if metric != "KLdiv" else "Change in KLdiv (lower is better)")
+    panel.set_title(f"Gain in {metric} over usm" if metric != "KLdiv" else "Change in KLdiv (↓ better)")
     return {**marks, "usm": charts.zero(panel)}
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from fpsp_ray.pipeline.outcome import REPEATS
-from fpsp_ray.tracking.report.contrasts import ABLATION, OTHERS, Contrast
+from fpsp_ray.tracking.report.contrasts import ABLATION, OTHERS, RANDOM, Contrast
 from fpsp_ray.tracking.report.text import brief, count, listing, plain, setting, signed
 from fpsp_ray.tracking.report.view import BLIND, NOT_SALICON, View
 from fpsp_ray.tracking.statistics import BETTER, MIN_VIEWERS, TIED, UNKNOWN, UNPAIRED, WORSE
@@ -54,14 +54,14 @@ def claim(who: str, rival: str, gaps: pd.DataFrame) -> str:
 def _method(view: View, method: str, who: str = "") -> str:
     labels = view.methods[method]
     label = view.reference(labels)
+    if view.summary.loc[labels, "case"].nunique() > 1:  # the variants of an ablation have a sentence of their own
+        labels, who = pd.Index([label]), label + f" ({NOT_SALICON})" * (method == "salgan")
     who = who or (f"{method} ({NOT_SALICON})" if method == "salgan" else method)
     sentence = claim(who, "usm", gains(view, labels))
     if len(labels) > 1:
         used = view.settings.loc[label]
         at = ", ".join(f"{axis}={used[axis]}" for axis in view.varying(labels) if used[axis])
-        case = setting(view.summary.at[label, "case"])
-        sentence += f" {plain(f'In the case “{case}”' if case else f'At {at or label}')}: "
-        sentence += f"{_size(gains(view, [label]).iloc[0])}."
+        sentence += f" At {plain(at or label)}: {_size(gains(view, [label]).iloc[0])}."
     if (share := view.summary.at[label, "fallback"]) > 0:
         sentence = f"{sentence[:-1]}; {share:.0%} of viewers fell back to usm."
     return sentence
@@ -117,6 +117,9 @@ def findings(view: View, contrasts: list[Contrast]) -> list[str]:
     sentences = [_method(view, method) for method in methods[:2]]
     if (search := view.outcome.search) and not view.validation:
         sentences = [_method(view, methods[0], "On the test viewers, the search's choice"), _choice(view, search)]
+    for contrast in contrasts:
+        if contrast.rival == RANDOM and view.rows["draw"].nunique() > 1:  # such a sweep was run to ask this
+            sentences.insert(0, claim("Choosing the images", RANDOM, contrast.pairs))
     return sentences + [sentence for contrast in contrasts for sentence in said(view, contrast)]
 
 
@@ -131,4 +134,5 @@ def footnote(view: View, labels: pd.Index) -> str:
     """What a table of `labels` must add."""
     left = len(view.summary) - len(labels)
     parts = [f"Left out: {left:,} of {len(view.summary):,} rows, without regard to score. summary.csv has all."]
-    return " ".join(parts * bool(left) + [f"† The method {BLIND}."] * bool(view.summary.loc[labels, "blind"].any()))
+    who = "A method in this table" if view.protocol == "unseen" else "† The method"
+    return " ".join(parts * bool(left) + [f"{who} {BLIND}."] * bool(view.summary.loc[labels, "blind"].any()))

@@ -69,7 +69,8 @@ class View:
         titled = titled.mask(titled.duplicated(keep=False), short + ": " + case)
         short = short.mask((case != "") & (case != labels), titled)
         salgan = np.where(method == "salgan", f" ({NOT_SALICON})", "")
-        return (short if short.is_unique else labels).map(plain) + salgan + np.where(self.summary["blind"], " †", "")
+        misplaced = self.summary["CC_verdict"] == UNFAIR
+        return (short if short.is_unique else labels).map(plain) + salgan + np.where(misplaced, " †", "")
 
     @cached_property
     def methods(self) -> dict[str, pd.Index]:

@@ -9,7 +9,7 @@ from fpsp_ray.tracking.report.blocks import Figure, Section, Table
 from fpsp_ray.tracking.report.text import brief, natural, number
 from fpsp_ray.tracking.report.view import View, thin
 
-MOST_VIEWERS, MOST_BARS, MOST_TRAITS = 40, 4, 24
+MOST_VIEWERS, MOST_BARS, MOST_TRAITS = 40, 6, 24
 OFFSET = ["offset/x", "offset/y"]
 
 
@@ -36,7 +36,8 @@ def _bars(view: View) -> list[Figure | Table]:
     panel.use_sticky_edges = False
     charts.legend(panel, marks)
     caption = f"Each method at its reference settings, which are chosen without regard to score.{cut}"
-    columns = [*view.summary.loc[labels, "control"].dropna().unique(), *labels]
+    caption += " The table has every method." * (len(view.featured) > MOST_BARS)
+    columns = [*view.summary.loc[labels, "control"].dropna().unique(), *view.featured]
     scores = means["CC"].loc[columns].unstack("label").reindex(index=gains.index, columns=columns)
     table = tables.by_viewer("CC by viewer", view.stamp, caption, scores.rename(columns=view.names), ".4f")
     return [charts.finish(panel, "Who gains", view.stamp, caption), table]
