@@ -24,14 +24,22 @@ CHUNK = 8
 # A count's variance grows with its mean. 1 is a Poisson likelihood and 0 is least squares, which is what CC rewards.
 VARIANCE_POWER = 0.8
 STRIDE = 2  # neighbouring cells of a blurred map repeat each other, so the likelihood reads a quarter of them
+# The families that correct the consensus for everyone, and so have a free mean.
 SHARED = "spread", "curvature", "surround", "centre", "recorded", "predicted"
+READS = "bayes", "protocol", "usm"
+
+
+def is_seen(settings: Settings) -> bool:
+    """Whether the USM is the pool's recorded gaze, and not a model's prediction."""
+    return settings.protocol == "seen" and not settings.usm.folder
+
 
 IMAGE_INPUTS = (
     "usm",
     Input(concepts, when=lambda settings: settings.bayes.meaning, optional=True),
-    Input(saliency, when=lambda settings: settings.bayes.meaning and settings.protocol == "seen", optional=True),
+    Input(saliency, when=lambda settings: settings.bayes.meaning and is_seen(settings), optional=True),
 )
-POOL_INPUT = Input("gaze", when=lambda settings: settings.bayes.pool and settings.protocol == "seen")
+POOL_INPUT = Input("gaze", when=lambda settings: settings.bayes.pool and is_seen(settings))
 
 
 def whiten(maps: Tensor, consensus: Tensor) -> Tensor:
@@ -77,10 +85,10 @@ def _trust(train: Scenes, known: Cues) -> Tensor:
     return shares[total.argmax()]
 
 
-@model(*IMAGE_INPUTS, "gaze", reads=("bayes", "protocol"), version=2)
+@model(*IMAGE_INPUTS, "gaze", reads=READS, version=3)
 def prior(train: Scenes, settings: Settings) -> Tensors:
     """How viewers differ, from fitting each pool viewer against the others."""
-    groups, seen = settings.bayes, settings.protocol == "seen"
+    groups, seen = settings.bayes, is_seen(settings)
     viewers = train["viewed"].shape[1]
     # Enough images to hold every viewer's share of the trials, however sparse the design.
     wanted = max(MIN_PRIOR_IMAGES, PRIOR_TRIALS // viewers) / train["viewed"].float().mean()
@@ -107,7 +115,8 @@ def prior(train: Scenes, settings: Settings) -> Tensors:
     shared = torch.tensor([name in SHARED for name in names], dtype=torch.bool)
     totals = torch.stack([score.sum(0) for score in scores])
     mean, covariance = population(grams / noise, totals / noise, family, shared)
-    return fitted | {"noise": noise, "mean": mean, "covariance": covariance} | _trait_rows(known, fitted, groups)
+    fitted |= {"noise": noise, "mean": mean, "covariance": covariance}
+    return fitted | _trait_rows(known, fitted, groups)
 
 
 def _noise(grams: Tensor, scores: list[Tensor]) -> Tensor:
@@ -118,9 +127,17 @@ def _noise(grams: Tensor, scores: list[Tensor]) -> Tensor:
     return noise if noise > 1e-6 else torch.ones_like(noise)
 
 
+def _with_consensus(weights: Tensor) -> Tensor:
+    """The weights of all the bases, from those of the departures."""
+    return torch.cat([torch.ones(1), weights.float()])
+
+
 def _trait_rows(known: Cues, fitted: Tensors, groups: Bayes) -> Tensors:
     chunks = (known.take(rows) for rows in torch.arange(len(known.usm)).split(CHUNK))
-    found = [traits(stack(families(chunk, fitted, groups), groups), chunk.concepts) for chunk in chunks]
+    found = [
+        traits(stack(families(chunk, fitted, groups), groups), _with_consensus(fitted["mean"]), chunk.concepts)
+        for chunk in chunks
+    ]
     return {f"trait:{name}": torch.cat([part[name] for part in found]).mean(0)[1:].double() for name in found[0]}
 
 
@@ -131,10 +148,10 @@ def design(scenes: Scenes, groups: Bayes, seen: bool) -> tuple[Tensor, Tensor]:
     return torch.cat(whitened), torch.cat(consensus)
 
 
-@needs(*IMAGE_INPUTS, POOL_INPUT, prior, reads=("selection", "shots", "bayes", "protocol"), version=2)
+@needs(*IMAGE_INPUTS, POOL_INPUT, prior, reads=("selection", "shots", *READS), version=2)
 def bayes(shots: Shots, settings: Settings) -> Fit:
     fitted = shots.scenes.models["prior"]
-    arguments = settings.bayes, settings.protocol == "seen"
+    arguments = settings.bayes, is_seen(settings)
     weights = fitted["mean"]
     if len(shots.gaze):
         gram, scores = _evidence(*shots.scenes.derived(design, *arguments), shots.gaze)
@@ -144,4 +161,4 @@ def bayes(shots: Shots, settings: Settings) -> Fit:
         for name, row in sorted(fitted.items())
         if name.startswith("trait:")
     }
-    return Fit(predict=Weighted(bases, torch.cat([torch.ones(1), weights.float()]), arguments), traits=learned)
+    return Fit(predict=Weighted(bases, _with_consensus(weights), arguments), traits=learned)

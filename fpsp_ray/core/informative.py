@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fpsp_ray.config import Settings
-from fpsp_ray.core.bayes import CHUNK, IMAGE_INPUTS, POOL_INPUT, design, prior
+from fpsp_ray.core.bayes import CHUNK, IMAGE_INPUTS, POOL_INPUT, READS, design, is_seen, prior
 from fpsp_ray.core.scenes import Scenes
 from fpsp_ray.core.steps import needs
 from fpsp_ray.core.terms import bases
@@ -37,21 +37,19 @@ def _cost(scenes: Scenes, settings: Settings) -> Tensor:
     """(K, K): an error e in the weights costs about eᵀ · cost · e / 2 of CC."""
     grams = []
     for chunk in scenes.take(slice(None, None, -(-len(scenes) // SAMPLED_IMAGES))).chunks(CHUNK):
-        maps = bases(chunk, settings.bayes, settings.protocol == "seen").flatten(2)
+        maps = bases(chunk, settings.bayes, is_seen(settings)).flatten(2)
         departures = maps[:, 1:] / maps[:, :1].norm(dim=2, keepdim=True)
         grams.append(departures @ departures.mT)
     return torch.cat(grams).mean(0).double()
 
 
-@needs(*IMAGE_INPUTS, POOL_INPUT, prior, reads=("bayes", "protocol"))
+@needs(*IMAGE_INPUTS, POOL_INPUT, prior, reads=READS)
 def informative(train: Scenes, settings: Settings) -> Tensor:
     fitted = train.models["prior"]
     root = torch.linalg.cholesky(fitted["covariance"])
     stakes, axes = torch.linalg.eigh(root.T @ _cost(train, settings) @ root)
     directions = (root @ axes[:, -DIRECTIONS:] / fitted["noise"].sqrt()).float()
-    parts = (
-        directions.T @ design(chunk, settings.bayes, settings.protocol == "seen")[0] for chunk in train.chunks(CHUNK)
-    )
+    parts = (directions.T @ design(chunk, settings.bayes, is_seen(settings))[0] for chunk in train.chunks(CHUNK))
     evidence = torch.cat([part.double() @ part.double().mT for part in parts])
     evidence = torch.linalg.solve(torch.eye(evidence.shape[1]) + WOBBLE * evidence, evidence)
     return greedy(evidence, stakes[-DIRECTIONS:].clamp_min(0), GREEDY_STEPS)

@@ -63,6 +63,8 @@ def _components(train: Scenes) -> Tensors:
     tokens = train["tokens"]
     images = tokens[:: max(1, tokens[:, 0].numel() // SAMPLED_PATCHES)]
     patches = images.permute(0, 2, 3, 1).flatten(0, 2).float()
+    if not patches.isfinite().all():
+        raise UserError("The backbone's features are not finite. Try another backbone.model.")
     mean, spread = patches.mean(0), patches.std(0).clamp_min(1e-3)
     patches = (patches - mean) / spread
     variances, axes = torch.linalg.eigh((patches.T @ patches).double() / len(patches))

@@ -123,6 +123,12 @@ def families(known: Cues, fitted: Tensors, groups: Bayes) -> dict[str, Tensor]:
     return {name: torch.cat(parts, 1) for name, parts in found.items()}
 
 
+def shifts(m: Tensor) -> Tensor:
+    """(n, 2, H × W): how maps (n, 1, H, W) that keep summing to 1 change, per cell moved right and per cell down."""
+    slope = torch.cat(slopes(m), 1)
+    return (slope.sum((2, 3), keepdim=True) * m - slope).flatten(2)
+
+
 def stack(found: dict[str, Tensor], groups: Bayes) -> Tensor:
     """(n, K, H, W): the consensus, which sums to 1, then departures from it, which move gaze and so sum to 0."""
     maps = torch.cat(list(found.values()), 1)
@@ -130,9 +136,8 @@ def stack(found: dict[str, Tensor], groups: Bayes) -> Tensor:
     departures.addcmul_(departures.sum((2, 3), keepdim=True), m, value=-1)
     if not groups.offset:
         # Other terms can imitate a shift, such as a pull to the right on a lone peak. That part of them goes too.
-        shifts = torch.cat(slopes(m), 1)
-        shifts = (shifts - shifts.sum((2, 3), keepdim=True) * m).flatten(2)
-        departures -= (departures.flatten(2) @ torch.linalg.pinv(shifts) @ shifts).view_as(departures)
+        shift = shifts(m)
+        departures -= (departures.flatten(2) @ torch.linalg.pinv(shift) @ shift).view_as(departures)
     return maps
 
 

@@ -3,22 +3,23 @@
 import torch
 from torch import Tensor
 
-from fpsp_ray.core.warp import plane, slopes
+from fpsp_ray.core.terms import shifts
+from fpsp_ray.core.warp import plane
 
 NAMED_CONCEPTS = 3
 HOTSPOT = 0.25  # of the consensus's peak
 
 
-def traits(bases: Tensor, concepts: Tensor | None) -> dict[str, Tensor]:
-    """What one unit of each weight adds to each trait on each image: (n, K).
+def traits(bases: Tensor, mean: Tensor, concepts: Tensor | None) -> dict[str, Tensor]:
+    """What one unit of each weight adds to each trait on each image: (n, K). `mean` is the average viewer.
 
     An offset is in percent of the image's width or height. The rest are percentage points of the viewer's gaze.
     """
     m = bases[:, 0]
     height, width = m.shape[1:]
-    shifts = torch.stack(slopes(m), 1)
-    shifts = (shifts - shifts.sum((2, 3), keepdim=True) * m[:, None]).flatten(2)
-    cells = -bases.flatten(2) @ torch.linalg.pinv(shifts)  # the shift of the consensus that is most like each basis
+    # How far the average viewer's map would have to move to resemble each basis, as the consensus's slopes see it.
+    probe, average = shifts(m[:, None]).mT, torch.einsum("k,nkhw->nhw", mean, bases)
+    cells = bases.flatten(2) @ probe @ torch.linalg.pinv(shifts(average[:, None]) @ probe)
     _, x, y = plane(m.shape)
     level = m / m.amax((1, 2), keepdim=True)
     regions = {
