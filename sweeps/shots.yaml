@@ -1,7 +1,7 @@
 description: How many images must a new viewer look at? (The paper's Figure 12.)
 adapt: true
 method: [fpsp, bayes]
-selection: [ais, isvf, ispsm, informative]
+selection: [ais, isvf, ispsm, informative, random]
 shots: [1, 2, 5, "range(10, 101, 10)"]
 tau: median
 cases:

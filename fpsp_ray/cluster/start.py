@@ -26,6 +26,8 @@ QUIET = {
 LOOPBACK = {
     # Without this, Ray finds its own address by routing toward a public one. It reads it when it is imported.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # After the driver is killed, Ray's agents would spend a minute trying to tell it so.
+    "RAY_gcs_rpc_server_reconnect_timeout_s": "5",
     "GLOO_SOCKET_IFNAME": "lo" if os.uname().sysname == "Linux" else "lo0",
 }
 

@@ -11,14 +11,14 @@ from fpsp_ray.cluster.engine import Engine
 from fpsp_ray.console import err, out
 from fpsp_ray.data.sources import open_dataset
 from fpsp_ray.pipeline.evaluate import Record
-from fpsp_ray.pipeline.outcome import Outcome
+from fpsp_ray.pipeline.outcome import FILES, Outcome
 from fpsp_ray.pipeline.plan import Plan
 from fpsp_ray.pipeline.results import Results
 from fpsp_ray.pipeline.runs import Planner
 from fpsp_ray.pipeline.stages import digest, upstream
 from fpsp_ray.pipeline.sweepfile import Sweep
-from fpsp_ray.tracking.logbook import Entry, Logbook
-from fpsp_ray.tracking.report import publish
+from fpsp_ray.tracking.entries import Entry
+from fpsp_ray.tracking.logbook import Logbook
 from fpsp_ray.tracking.terminal import show
 
 
@@ -69,7 +69,7 @@ def run_sweep(
     added = sum(logbook.added for logbook in logbooks)
     out.print(f"MLflow:  {added:,} runs added. Open it with: fpsp ui --workdir {shlex.quote(str(workdir))}")
     if error := next((logbook.error for logbook in logbooks if logbook.error), None):
-        err.print(f"Logging to MLflow failed ({str(error)[:200]}). The results are kept.", style="red")
+        err.print(f"Logging to MLflow failed ({error}). The results are kept.", style="red")
     if error or engine.failures:
         err.print("Run the same command again to finish what is missing.", style="red")
     return not (error or engine.failures)
@@ -85,18 +85,17 @@ def _take_turn(engine: Engine, experiment: str) -> None:
         engine.enter_context(lock)
 
 
-def _entry(results: Results, key: str, record: Record) -> Entry:
+def _entry(results: Results, records: dict[str, Record], key: str) -> Entry:
     run, dataset = results.plan.runs[key], results.dataset
     tags = {"dataset": dataset.name, "simulated": str(dataset.simulated).lower()}
     if case := results.plan.cases[key]:
         tags["case"] = case
     subjects = {int(i) + 1: dataset.subjects[i] for i in run.split.held_out}
-    return Entry(key, results.name(run), run.used, tags, subjects, record["viewers"])
+    return Entry(key, results.name(run), run.used, tags, subjects, records[key]["viewers"])
 
 
 def _log(results: Results, logbook: Logbook, records: dict[str, Record]) -> None:
-    for key, record in records.items():
-        logbook.add(key, partial(_entry, results, key, record))
+    logbook.add(records, partial(_entry, results, records))
 
 
 def _finish(results: Results, engine: Engine, logbook: Logbook, search: dict | None, folder: Path) -> Outcome:
@@ -107,9 +106,13 @@ def _finish(results: Results, engine: Engine, logbook: Logbook, search: dict | N
     log(records := engine.store.read(runs))  # another sweep may have stored some meanwhile
     outcome = results.outcome(records, engine.failures, search)
     outcome.save(folder)
-    publish(outcome, folder)
+    report, saved = folder / "report.html", max((folder / name).stat().st_mtime_ns for name in FILES)
+    if not all(file.exists() and file.stat().st_mtime_ns > saved for file in (report, folder / "summary.csv")):
+        from fpsp_ray.tracking.report.single import publish
+
+        publish(outcome, folder)
     if records:
-        logbook.attach(next(key for key in runs if key in records), folder / "report.html")
+        logbook.attach(next(key for key in runs if key in records), report)
     return outcome
 
 

@@ -1,5 +1,6 @@
 """What a sweep found, as its output folder stores it."""
 
+import io
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from fpsp_ray.errors import UserError
-from fpsp_ray.files import new_file, write_bytes
+from fpsp_ray.files import write_bytes
 
 FORMAT = 1
+FILES = "results.parquet", "exhibit.npz", "splits.json", "sweep.json"
 REPEATS = ("seed", "fold", "draw")  # settings that repeat a configuration, and do not make a new one
 
 
@@ -53,13 +55,13 @@ class Outcome:
     exhibit: dict[str, np.ndarray] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
-        with new_file(folder / "results.parquet") as aside:
-            self.results.to_parquet(aside, index=False)
-        with new_file(folder / "exhibit.npz") as aside, aside.open("wb") as file:
-            np.savez(file, allow_pickle=False, **self.exhibit)
-        write_bytes(folder / "splits.json", json.dumps(self.splits, indent=1).encode())
+        """A file that is already right is left untouched, so its time tells whether a report is up to date."""
+        np.savez(exhibit := io.BytesIO(), allow_pickle=False, **self.exhibit)
         rest = {name: value for name, value in vars(self).items() if name not in ("results", "exhibit", "splits")}
-        write_bytes(folder / "sweep.json", json.dumps({"format": FORMAT, **rest}).encode())
+        texts = json.dumps(self.splits, indent=1), json.dumps({"format": FORMAT, **rest})
+        contents = self.results.to_parquet(index=False), exhibit.getvalue(), *(text.encode() for text in texts)
+        for name, content in zip(FILES, contents, strict=True):
+            write_bytes(folder / name, content)
 
     @classmethod
     def load(cls, folder: Path) -> "Outcome":

@@ -118,6 +118,7 @@ def _examples(runs: list[Run], records: Mapping[str, Record]) -> list[Run]:
     chosen = []
     for method in dict.fromkeys(run.used["method"] for run in first if run.used["method"] != "usm"):
         own = [run for run in first if run.used["method"] == method]
+        own = [run for run in own if run.used.get("selection") == own[0].used.get("selection")]
         own = [run for run in own if not any(viewer["fallback"] for viewer in records[run.key]["viewers"])] or own
         chosen.append(max(own, key=lambda run: (run.used.get("shots", 0), run.used.get("tau", 0))))
     return sorted(chosen, key=lambda run: run.recipe.ranking is None)[:4]

@@ -1,11 +1,11 @@
 """Where MLflow keeps its runs, and its web interface."""
 
 import os
+import re
 import socket
 import sys
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from filelock import FileLock
 
@@ -33,10 +33,12 @@ def tracking_uri(workdir: Path) -> str:
 
 
 def shown_uri(workdir: Path) -> str:
-    """Without any password."""
-    uri = tracking_uri(workdir)
-    password = urlsplit(uri).password
-    return uri.replace(f":{password}@", "@") if password else uri
+    return without_password(tracking_uri(workdir))
+
+
+def without_password(text: str) -> str:
+    """MLflow's errors quote its URI whole."""
+    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1@", text)
 
 
 def runs_link(server: str, experiment_id: str) -> str:
@@ -58,7 +60,11 @@ def open_client(workdir: Path) -> Any:
             client.search_experiments(max_results=1)
     except Exception as error:  # MLflow passes on those of requests and SQLAlchemy
         remedy = "Move it away: runs are logged again." if is_embedded() else "Start it, or unset MLFLOW_TRACKING_URI."
-        raise UserError(f"MLflow does not answer at {shown_uri(workdir)} ({str(error)[:300]}). {remedy}") from error
+        if "disk is full" in str(error):
+            remedy = "Free some space, and run the same command again."
+        raise UserError(
+            f"MLflow does not answer at {shown_uri(workdir)} ({without_password(str(error))[:300]}). {remedy}"
+        ) from error
     return client
 
 

@@ -30,10 +30,10 @@ def test_a_dead_cluster_and_a_dead_mlflow_are_both_reported(tmp_path):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         address = "{}:{}".format(*unanswered.getsockname())
-        printed = doctor("--address", address, home=tmp_path, status=1, MLFLOW_TRACKING_URI=f"http://{address}")
+        printed = doctor("--address", address, home=tmp_path, status=1, MLFLOW_TRACKING_URI=f"http://me:hush@{address}")
     assert f"Fault: No Ray cluster answers at {address}" in printed
-    assert f"Fault: MLflow does not answer at http://{address}" in printed
-    assert "Traceback" not in printed
+    assert f"Fault: MLflow does not answer at http://me@{address}" in printed
+    assert "Traceback" not in printed and "hush" not in printed
 
 
 def test_an_absent_node_unusable_gpus_and_a_damaged_database_are_faults(tmp_path):

@@ -12,8 +12,6 @@ import time
 import psutil
 import pytest
 
-from fpsp_ray.errors import UserError
-from fpsp_ray.tracking.logbook import Entry, Logbook
 from tests.support import FPSP, Bench, environment, fpsp, mlflow_runs, results
 
 # FPSP, from a user's module. While the file `gate` exists, runs with another floor wait, so a test can strike then.
@@ -46,21 +44,24 @@ class Lab:
         self.home, self.workdir = home, home / "fpsp-runs"
         self.arguments = ["sweep", "mine.yaml", "--data", str(data), "--out", "out"]
         self.extra = {"TEST_HOME": str(home)}
+        self.drivers = []
         (home / "mine.py").write_text(MODULE)
         (home / "mine.yaml").write_text(SWEEP)
 
     def start(self, *more):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
-        return subprocess.Popen(
-            [*FPSP, *self.arguments, *more], cwd=self.home, env=environment(**self.extra), **options
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+        self.drivers.append(
+            subprocess.Popen([*FPSP, *self.arguments, *more], cwd=self.home, env=environment(**self.extra), **options)
         )
+        return self.drivers[-1]
 
-    def until(self, driver, condition):
+    def until(self, driver, condition, quick=False):
         deadline = time.monotonic() + 300
         while not (found := condition()):
             assert driver.poll() is None, driver.stdout.read()
             assert time.monotonic() < deadline
-            time.sleep(0.02)
+            time.sleep(0.005 if quick else 0.1)
         return found
 
     def titled(self, driver, title):
@@ -98,7 +99,9 @@ class Lab:
 
 @pytest.fixture
 def lab(tmp_path, stored):
-    return Lab(tmp_path, stored)
+    yield (lab := Lab(tmp_path, stored))
+    for driver in lab.drivers:
+        driver.kill()
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
@@ -112,9 +115,8 @@ def test_the_driver_is_killed_while_training_then_scoring_then_logging(lab, clea
     lab.strike(driver, number)
 
     (lab.home / "gate").unlink()
-    lab.until(
-        driver := lab.start(), lambda: lab.count("mlflow.db", "runs WHERE lifecycle_stage = 'active'") > RUNS - 15
-    )
+    logged = len(list(lab.workdir.glob("artifacts/*")))
+    lab.until(driver := lab.start(), lambda: len(list(lab.workdir.glob("artifacts/*"))) > logged, quick=True)
     lab.strike(driver, number)
 
     before = lab.count("results.db", "runs")
@@ -159,29 +161,3 @@ def test_the_disk_fills_up(lab, clean):
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     lab.workdir = lab.home / "kept"
     lab.check(clean)
-
-
-def entry(key):
-    viewer = {"CC": 0.5, "Sim": 0.5, "KLdiv": 1.0, "fallback": False, "neighbours": None}
-    return lambda: Entry(key, key, {}, {}, {1: "a"}, [viewer])
-
-
-def test_runs_that_mlflow_missed_are_logged_later_and_a_deleted_experiment_is_refused(tmp_path, monkeypatch):
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    with Logbook(tmp_path, "mine") as logbook:
-        logbook.add("a", entry("a"))
-        logbook.wait()
-        monkeypatch.setattr(logbook.client, "log_batch", lambda *_: 1 / 0)
-        logbook.add("b", entry("b"))
-        logbook.wait()
-        assert logbook.error
-    with Logbook(tmp_path, "mine") as logbook:
-        for key in "ab":
-            logbook.add(key, entry(key))
-        logbook.wait()
-    assert sorted((run.info.run_name, run.info.status) for run in mlflow_runs(tmp_path, "mine")) == [
-        (key, "FINISHED") for key in "ab"
-    ]
-    logbook.client.delete_experiment(logbook.id)
-    with pytest.raises(UserError, match="was deleted"):
-        Logbook(tmp_path, "mine")

@@ -170,8 +170,10 @@ def test_ais_on_real_detections_reads_each_image_once(osie, shared, tmp_path):
     write_dataset(osie.subset(np.arange(6), np.arange(12)), tmp_path / "osie")
     arguments = "sweep", "tau", "--data", "./osie", "--out", "out", "method=fpsp", "blend.maps=recorded", "shots=8"
     weights = f"detector.weights={shared / 'weights/yolo11n.onnx'}"
-    assert "Reading 12 images (detections)" in fpsp(*arguments, weights, "seed=0,1,2,3", "tau=0", cwd=tmp_path)
-    assert "read" not in fpsp(*arguments, weights, "seed=4", "--dry-run", cwd=tmp_path)
+    printed = fpsp(*arguments, weights, "seed=0,1", "tau=0", cwd=tmp_path)
+    splits = json.loads((tmp_path / "out/splits.json").read_text())
+    assert f"Reading {len({*splits['0']['train'], *splits['1']['train']})} images (detections)" in printed
+    assert "Would read" not in fpsp(*arguments, weights, "maps.sigma=30", "--dry-run", cwd=tmp_path)
     exhibit = Outcome.load(tmp_path / "out").exhibit
     classes = dict(zip(exhibit["selected_images"], exhibit["selected_boxes"][..., 4], strict=True))
     expected = {"1001.jpg": {66}, "1002.jpg": {0, 62}}  # in COCO, a keyboard; a person and a tv

@@ -14,8 +14,8 @@ import pytest
 
 from fpsp_ray import cli
 from fpsp_ray.cli.report import report
-from fpsp_ray.tracking.report import publish
 from fpsp_ray.tracking.report.contrasts import contrasts
+from fpsp_ray.tracking.report.single import publish
 from fpsp_ray.tracking.report.text import latex
 from fpsp_ray.tracking.report.view import views
 from tests.tracking import made_up

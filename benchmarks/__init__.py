@@ -1,0 +1,1 @@
+"""Each speed claim, measured beside its baseline in one run: `python -m benchmarks --help`."""

@@ -1,0 +1,114 @@
+"""Whole commands, start-up included."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import stock
+from benchmarks.measure import Inputs, command, row, timed
+from fpsp_ray.cluster.engine import Engine
+from fpsp_ray.cluster.start import connected
+from fpsp_ray.data.sources import open_dataset
+from fpsp_ray.pipeline.builder import Builder
+from fpsp_ray.pipeline.cache import Cache
+from fpsp_ray.pipeline.evaluate import sides
+from fpsp_ray.pipeline.graph import Graph
+from fpsp_ray.pipeline.plan import resolve
+from fpsp_ray.pipeline.runs import Planner
+from fpsp_ray.pipeline.sides import Side
+
+# 25 τ × 10 C × 4 strategies
+GRID = """
+method: fpsp
+tau: range(0.6, 0.85, 0.01)
+shots: range(10, 101, 10)
+cases: [{selection: ispsm}, {selection: random, draw: [0, 1, 2]}]
+"""
+
+
+def grid(inputs: Inputs, sample: int = 40) -> None:
+    home = Path(tempfile.mkdtemp(dir=inputs.scratch))
+    (home / "grid.yaml").write_text(GRID)
+    sweep = "sweep", "grid.yaml", "--data", inputs.psm, "--out", "out"
+    command(*sweep, "tau=0", "shots=1", "--experiment", "training", cwd=home)
+    ours = command(*sweep, cwd=home)
+    table = pd.read_parquet(home / "out/results.parquet").query("method == 'fpsp'")
+    table["selection"] += table["draw"].astype("string").fillna("")
+    means = table.groupby(["selection", "shots", "tau"])[["CC", "Sim", "KLdiv"]].mean()
+
+    arrays = _cached_arrays(inputs, home / "fpsp-runs")
+    cells = means.sample(sample + 2, random_state=0).index.to_frame().to_dict("records")
+    with connected(None):
+        (home / "stock").mkdir()
+        stock.tune_grid(cells[:2], arrays, home / "stock")  # creates MLflow's tables, and warms the imports
+        few, _ = timed(lambda: stock.tune_grid(cells[:2], arrays, home / "stock"))
+        many, found = timed(lambda: stock.tune_grid(cells, arrays, home / "stock"))
+    for result in found:
+        expected = means.loc[tuple(result["config"][key] for key in means.index.names)]
+        np.testing.assert_allclose([result[metric] for metric in means], expected, atol=1e-4)
+    theirs = few + (many - few) / sample * (len(means) - 2)
+    row(f"{len(means):,} runs on PSM, logged to MLflow", ours, theirs, f"baseline scaled from {sample} runs")
+    row("those 1,000 runs again", min(command(*sweep, cwd=home) for _ in range(2)))
+
+
+def _cached_arrays(inputs: Inputs, workdir: Path) -> dict:
+    """The stock recipe gets the trained model's predictions and the rankings for nothing."""
+    dataset, builder = open_dataset(str(inputs.psm), workdir), Builder(Cache(workdir / "cache"))
+    choices = {"ispsm": {}} | {f"random{draw}": {"selection": "random", "draw": draw} for draw in range(3)}
+    runs = {name: Planner(dataset).run(resolve(dataset, settings)) for name, settings in choices.items()}
+    scenes = {name: builder.scenes(side) for name, side in sides(runs["ispsm"]).items()}
+    maps = {
+        "train": scenes["train"]["predicted"],
+        "test": scenes["target"]["predicted"],
+        "usm": scenes["target"]["usm"][:, None],
+        "known": scenes["known"]["gaze"],
+        "truth": scenes["truth"]["gaze"],
+    }
+    rankings = {name: builder.ranking(run.recipe.ranking) for name, run in runs.items()}
+    return {"rankings": rankings} | {name: layer.flatten(2).numpy() for name, layer in maps.items()}
+
+
+def detection(inputs: Inputs) -> None:
+    home = Path(tempfile.mkdtemp(dir=inputs.scratch))
+    ours = [
+        sys.executable,
+        "-c",
+        f"from benchmarks.commands import detect; detect({str(inputs.osie)!r}, {str(inputs.weights)!r}, {str(home)!r})",
+    ]
+    theirs = [sys.executable, "-c", stock.YOLO_LOOP, inputs.weights, inputs.osie / "data/stimuli", home / "boxes"]
+    cold, stock_time, cached = (
+        timed(lambda line=line: subprocess.run(line, check=True))[0] for line in (ours, theirs, ours)
+    )
+    expected = {Path(path).name: boxes for path, boxes in pickle.loads((home / "boxes").read_bytes()).items()}
+    agreeing = 0
+    for name, boxes in detect(str(inputs.osie), str(inputs.weights), str(home)).items():
+        boxes, (corners, classes) = boxes[boxes[:, 4] >= 0], expected[name]
+        agreeing += np.array_equal(boxes[:, 4], classes) and np.allclose(boxes[:, :4], corners, atol=1e-3)
+    assert agreeing >= 0.99 * len(expected), agreeing
+    row(f"detection over {len(expected)} images", cold, stock_time, f"the same boxes in {agreeing}")
+    row("the same, cached", cached, note="imports alone; no Ray, no ultralytics")
+
+
+def detect(data: str, weights: str, workdir: str) -> dict[str, np.ndarray]:
+    dataset = open_dataset(data, Path(workdir))
+    side = Side(dataset, np.arange(len(dataset.subjects)), np.arange(len(dataset.images)), (8, 8), training=True)
+    stage = Graph(side, side).stage("boxes", side, resolve(dataset, {"detector.weights": weights}))
+    with Engine(Path(workdir), None) as engine:
+        engine.build([stage])
+    return dict(zip(dataset.images, engine.builder.get(stage)["detections"].numpy(), strict=True))
+
+
+def quick(inputs: Inputs) -> None:
+    home = Path(tempfile.mkdtemp(dir=inputs.scratch))
+    row("the demo, from cold", command("sweep", "tau", cwd=home))
+    for work, arguments, code in (
+        ("the demo again", ["sweep", "tau"], 0),
+        ("`fpsp --help`", ["--help"], 0),
+        ("a refused typo", ["sweep", "tau", "tua=0.7"], 2),
+    ):
+        row(work, sorted(command(*arguments, cwd=home, code=code) for _ in range(3))[1])
