@@ -24,9 +24,9 @@ BATCH = 8
 RATE = 1e-2
 DECAY = 1.5
 DROPOUT = 0.15
-JITTER = 0.5
+JITTER = 0.5  # of a typical component's spread
 CC_WEIGHT = 1.0
-BLUR_CELLS = 1.4
+BLUR_CELLS = 1.4  # a little under the maps' own σ, as the patches blur too
 CHUNK = 16
 
 
