@@ -1,13 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-cluster test-wheel lint
 
 demo: .venv/installed
 	$(BIN)/python -m fpsp_ray.sweep tau
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -m "not cluster"
+
+# The launcher: a real two-node `ray up` in namespaces, which needs root, and cluster.yaml against a mock of EC2.
+test-cluster: .venv/installed
+	$(BIN)/python -m pytest -m cluster
+
+# The demo, outside the checkout, from a wheel in a clean environment.
+test-wheel:
+	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
+	$(PYTHON) -m venv $$away/venv; \
+	$$away/venv/bin/pip wheel --quiet --no-deps --wheel-dir $$away .; \
+	$$away/venv/bin/pip install --quiet $$away/*.whl; \
+	cd $$away; venv/bin/fpsp sweep tau; test -s fpsp-runs/results/tau-demo/report.html
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -17,5 +29,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -e ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@

@@ -14,12 +14,14 @@ ALL = {row.__name__: row for row in (*AGAINST_BASELINES, wide.demo, wide.osie, w
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="a folder with data/osie, data/psm and weights/yolo11n.onnx")
 parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ALL)}; by default, the first six")
+parser.add_argument("--keep", type=Path, help="a folder in which to leave the workdirs")
 arguments = parser.parse_args()
 if unknown := set(arguments.rows) - ALL.keys():
     parser.error(f"unknown rows: {', '.join(unknown)}")
 
 data = arguments.data.resolve()
-with tempfile.TemporaryDirectory() as scratch:
+with tempfile.TemporaryDirectory() as temporary:
+    scratch = str(arguments.keep or temporary)
     # The baselines' libraries would otherwise send analytics.
     os.environ.update(
         MLFLOW_DISABLE_TELEMETRY="true", YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=scratch

@@ -17,7 +17,7 @@ SWEEPS = "tau", "shots", "selection", "paper", "ablation", "search"
 
 def _sweeps(inputs: Inputs, name: str, sweeps: tuple[str, ...], *arguments: object) -> Path:
     """In one workdir, as a user would: each sweep reuses what the earlier ones built."""
-    home = Path(tempfile.mkdtemp(dir=inputs.scratch))
+    home = Path(tempfile.mkdtemp(prefix=name.split()[-1], dir=inputs.scratch))
     for sweep in sweeps:
         seconds, memory = command_and_memory("sweep", sweep, *arguments, cwd=home)
         again = command("sweep", sweep, *arguments, cwd=home)

@@ -2,12 +2,15 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 from fpsp_ray.data.published import read_published
 from fpsp_ray.data.stored import write_dataset
 from tests.support import small
 
+# As on a worker. Training amplifies the rounding differences that another number of threads brings.
+torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

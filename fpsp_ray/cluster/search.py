@@ -46,7 +46,7 @@ def _propose(trial: optuna.Trial, space: Axes) -> Point:
 
 
 def _training(point: Point) -> tuple:
-    return tuple(value for key, value in point.items() if key.startswith(("train.", "network.")))
+    return tuple((key, value) for key, value in point.items() if key.startswith(("train.", "network.")))
 
 
 class Search:
@@ -107,18 +107,19 @@ class Search:
             sampler=optuna.samplers.TPESampler(seed=space["seed"][0], n_startup_trials=ROUND),
             directions=["maximize", "minimize"] if self.options.pareto else ["maximize"],
         )
-        trains = any(len(values) > 1 for values in _training(space))
         trials: list[Trial] = []
-        early: list[float] = []
+        early: dict[tuple, float | None] = {}
         while len(trials) < self.options.trials:
-            asked = [study.ask() for _ in range(min(ROUND, self.options.trials - len(trials)))]
+            asked = [study.ask() for _ in range(ROUND)]
             proposed = [Trial(_propose(trial, space)) for trial in asked]
-            if trains:
-                self._stop_the_poor(proposed, {_training(t.settings) for t in trials if t.gain is not None}, early)
+            if any(len(values) > 1 for _, values in _training(space)):
+                self._stop_the_poor(proposed, space, early)
+            # Cut short only now, so that a longer search judges these trials alike.
+            proposed = proposed[: self.options.trials - len(trials)]
             going = [trial for trial in proposed if trial.state == "complete"]
             for trial, gain in zip(going, self._gains([trial.settings for trial in going], self.folds), strict=True):
                 trial.gain, trial.state = gain, "failed" if gain is None else "complete"
-            for ticket, trial in zip(asked, proposed, strict=True):
+            for ticket, trial in zip(asked, proposed, strict=False):
                 if trial.gain is None:
                     study.tell(ticket, state=optuna.trial.TrialState["PRUNED" if trial.state == "stopped" else "FAIL"])
                 else:
@@ -127,16 +128,17 @@ class Search:
             err.print(f"Search, seed {space['seed'][0]}: {len(trials)} of {self.options.trials} trials")
         return trials
 
-    def _stop_the_poor(self, proposed: list[Trial], trained: set[tuple], early: list[float]) -> None:
-        """A new training runs part of the way on one fold, and stops there if it is below the median so far."""
-        new = [trial for trial in proposed if _training(trial.settings) not in trained]
-        for trial, gain in zip(new, self._gains([t.settings | {"train.stop": EARLY} for t in new], 1), strict=True):
-            if gain is None:
-                trial.state = "failed"
-                continue
-            early.append(self._merit(gain))
-            if early[-1] < median(early):
-                trial.state = "stopped"
+    def _stop_the_poor(self, proposed: list[Trial], space: Axes, early: dict[tuple, float | None]) -> None:
+        """Each new training runs part of the way on one fold. Its trials stop if it is below the median so far."""
+        # All are judged at one blend that never falls back, so that a trial's poor τ does not condemn its training.
+        judged = {key: values[0] for key, values in space.items()} | {"shots": max(space.get("shots", [10]))}
+        judged |= {"method": "fpsp", "tau": 0, "blend.nearest": 2, "train.stop": EARLY}
+        new = list(dict.fromkeys(_training(t.settings) for t in proposed if _training(t.settings) not in early))
+        early |= dict(zip(new, self._gains([judged | dict(training) for training in new], 1), strict=True))
+        bar = median(map(self._merit, early.values()))
+        for trial in proposed:
+            gain = early[_training(trial.settings)]
+            trial.state = "failed" if gain is None else "stopped" if self._merit(gain) < bar else "complete"
 
     def _shots(self, trial: Trial) -> int:
         return self.validation.add(trial.settings | {"fold": 0}).used.get("shots", 0)

@@ -23,7 +23,7 @@ def select(
     """Fits on all of a dataset's viewers, and writes a study into `to`. `settings` are by dotted key."""
     check_free(Path(to), MARKER, overwrite)
     dataset = open_dataset(str(data), Path(workdir))
-    suited = {"method": "bayes", "selection": "informative", "protocol": "unseen" if dataset.files else "seen"}
+    suited = {"method": "bayes", "selection": "random", "protocol": "unseen" if dataset.files else "seen"}
     flat = resolve(dataset, {**suited, **(settings or {})})
     design = Design(dataset, flat)
     with Engine(Path(workdir), address) as engine:

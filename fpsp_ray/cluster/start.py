@@ -2,15 +2,19 @@
 
 import logging
 import os
+import re
 import secrets
 import signal
 import site
 import socket
+import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
+
+import psutil
 
 from fpsp_ray.errors import UserError
 
@@ -26,8 +30,6 @@ QUIET = {
 LOOPBACK = {
     # Without this, Ray finds its own address by routing toward a public one. It reads it when it is imported.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    # After the driver is killed, Ray's agents would spend a minute trying to tell it so.
-    "RAY_gcs_rpc_server_reconnect_timeout_s": "5",
     "GLOO_SOCKET_IFNAME": "lo" if os.uname().sysname == "Linux" else "lo0",
 }
 
@@ -65,6 +67,23 @@ def _private_home(scratch: Path) -> dict[str, str]:
 
 
 @contextmanager
+def _undertaker(scratch: Path) -> Iterator[None]:
+    """If the driver is killed outright, this ends Ray's agents, which would linger for a minute, and clears up."""
+    started = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if re.search(r"^ray::\w+Agent|/ray/.*agent", " ".join(child.cmdline()[:3])):
+                started.append(str(child.pid))
+    script = 'read -r _; kill -9 "$@"; rm -rf "$0"'  # the read ends when the driver's end of the pipe closes
+    options: dict = {"stdin": subprocess.PIPE, "stderr": subprocess.DEVNULL, "start_new_session": True}
+    with subprocess.Popen(["sh", "-c", script, scratch, *started], **options) as undertaker:
+        try:
+            yield
+        finally:
+            undertaker.kill()
+
+
+@contextmanager
 def connected(address: str | None) -> Iterator[Path]:
     """Yields a scratch folder. On leaving, whatever was started here has ended."""
     with ExitStack() as stack:
@@ -87,6 +106,7 @@ def connected(address: str | None) -> Iterator[Path]:
                     logging_level=logging.ERROR,
                     _temp_dir=str(scratch),
                 )
+            stack.enter_context(_undertaker(scratch))
         signal.signal(signal.SIGTERM, on_sigterm)
         yield scratch
 

@@ -95,7 +95,7 @@ def _entry(results: Results, records: dict[str, Record], key: str) -> Entry:
 
 
 def _log(results: Results, logbook: Logbook, records: dict[str, Record]) -> None:
-    logbook.add(records, partial(_entry, results, records))
+    logbook.add(filter(records.__contains__, results.plan.runs), partial(_entry, results, records))
 
 
 def _finish(results: Results, engine: Engine, logbook: Logbook, search: dict | None, folder: Path) -> Outcome:

@@ -22,6 +22,7 @@ DEFAULTS = {
     "salgan.encoder": "random",
     "salgan.steps": 40,
     "train.steps": 250,
+    "readout.steps": 150,
 }
 
 

@@ -29,17 +29,16 @@ class Results:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.dataset = plan, plan.planner.dataset
 
-    def _varied(self, keys: Iterable[str]) -> list[str]:
-        return [key for key in keys if len({run.used[key] for run in self.plan.runs.values() if key in run.used}) > 1]
+    @cached_property
+    def _swept(self) -> list[str]:
+        return [
+            key for key in DEFAULTS if len({run.used[key] for run in self.plan.runs.values() if key in run.used}) > 1
+        ]
 
     @cached_property
     def axes(self) -> list[str]:
-        given = {key for case in self.plan.sweep.cases for key in case.axes} | set(self._varied(DEFAULTS))
+        given = {key for case in self.plan.sweep.cases for key in case.axes} | set(self._swept)
         return [*COLUMNS, *(key for key in DEFAULTS if key in given and key not in COLUMNS)]
-
-    @cached_property
-    def _naming(self) -> list[str]:
-        return self._varied(key for key in self.axes if key not in (*COLUMNS[:4], *REPEATS))
 
     def label(self, run: Run) -> str:
         """Names the configuration. Beyond the four main settings, it gives those that vary and are not at default."""
@@ -48,13 +47,16 @@ class Results:
         words = [run.used[key] for key in ("method", "selection") if key in run.used]
         words += [f"{key}={run.used[key]}" for key in ("shots", "tau") if key in run.used]
         usual = self.plan.usual
-        odd = [key for key in self._naming if key in run.used and run.used[key] != usual[key]]
+        others = [key for key in self._swept if key in run.used and key not in (*COLUMNS[:4], *REPEATS)]
+        odd = [key for key in others if run.used[key] != usual[key]]
         return " ".join([*words, *(f"{key}={_spelt(run.used[key])}" for key in odd)])
 
     def name(self, run: Run) -> str:
-        """Names the run."""
+        """Names the run. What varies comes first, because MLflow's tables cut a name short."""
+        method, *words = self.label(run).split(" ")
+        words.sort(key=lambda word: word.partition("=")[0] not in self._swept)
         repeats = [f"{key}={run.used[key]}" for key in REPEATS if key in self.axes and run.used.get(key) is not None]
-        return " ".join([self.label(run), *repeats])
+        return " ".join([method, *words, *repeats])
 
     def subjects(self, run: Run) -> list[str]:
         return [self.dataset.subjects[i] for i in run.split.held_out]

@@ -141,9 +141,10 @@ class EmbeddedExperiment:
         return self.artifacts / run_id / "artifacts"
 
     def write(self, entries: Sequence[Entry]) -> list[str]:
-        ids, now = [uuid.uuid4().hex for _ in entries], int(time.time() * 1000)
+        ids = [uuid.uuid4().hex for _ in entries]
         with self._connect() as database, database:
-            for run, entry in zip(ids, entries, strict=True):
+            # A millisecond apart, since MLflow lists runs by time.
+            for now, (run, entry) in enumerate(zip(ids, entries, strict=True), int(time.time() * 1000)):
                 database.execute(
                     "INSERT INTO runs (run_uuid, name, start_time, end_time, artifact_uri, experiment_id, source_type,"
                     " source_name, entry_point_name, source_version, user_id, status, lifecycle_stage)"
