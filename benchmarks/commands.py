@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,16 +44,17 @@ def grid(inputs: Inputs, sample: int = 40) -> None:
 
     arrays = _cached_arrays(inputs, home / "fpsp-runs")
     cells = means.sample(sample + 2, random_state=0).index.to_frame().to_dict("records")
+    (home / "stock").mkdir()
     with connected(None):
-        (home / "stock").mkdir()
-        stock.tune_grid(cells[:2], arrays, home / "stock")  # creates MLflow's tables, and warms the imports
-        few, _ = timed(lambda: stock.tune_grid(cells[:2], arrays, home / "stock"))
-        many, found = timed(lambda: stock.tune_grid(cells, arrays, home / "stock"))
-    for result in found:
-        expected = means.loc[tuple(result["config"][key] for key in means.index.names)]
-        np.testing.assert_allclose([result[metric] for metric in means], expected, atol=1e-4)
-    theirs = few + (many - few) / sample * (len(means) - 2)
-    row(f"{len(means):,} runs on PSM, logged to MLflow", ours, theirs, f"baseline scaled from {sample} runs")
+        stock.tune_grid(cells[:2], arrays | {"by_subject": False}, home / "stock")  # creates MLflow's tables
+        for by_subject, logged in ((True, "the same scores by subject"), (False, "only the means")):
+            run = partial(stock.tune_grid, arrays=arrays | {"by_subject": by_subject}, folder=home / "stock")
+            (few, _), (many, found) = timed(partial(run, cells[:2])), timed(partial(run, cells))
+            for result in found:
+                expected = means.loc[tuple(result["config"][key] for key in means.index.names)]
+                np.testing.assert_allclose([result[metric] for metric in means], expected, atol=1e-4)
+            theirs = few + (many - few) / sample * (len(means) - 2)
+            row(f"{len(means):,} runs on PSM", ours, theirs, f"baseline logs {logged}; scaled from {sample} runs")
     row("those 1,000 runs again", min(command(*sweep, cwd=home) for _ in range(2)))
 
 

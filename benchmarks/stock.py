@@ -47,7 +47,9 @@ def trial(config: dict[str, Any], arrays: dict[str, Any]) -> dict[str, float]:
         if not weights.any():
             weights, pool = np.ones(1, np.float32), arrays["usm"]
         scores.append(score_viewer(weights / weights.sum(), pool, arrays["truth"][:, viewer]))
-    return dict(zip(("CC", "Sim", "KLdiv"), np.mean(scores, 0).tolist(), strict=True))
+    means = dict(zip(("CC", "Sim", "KLdiv"), np.mean(scores, 0).tolist(), strict=True))
+    each = {f"{name}/{viewer}": float(own[i]) for viewer, own in enumerate(scores) for i, name in enumerate(means)}
+    return means | each if arrays["by_subject"] else means
 
 
 def tune_grid(cells: list[dict[str, Any]], arrays: dict[str, Any], folder: Path) -> list[dict[str, Any]]:

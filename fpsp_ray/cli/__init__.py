@@ -1,6 +1,8 @@
 """The `fpsp` command. These modules only parse arguments; heavy imports wait until a command runs."""
 
+import atexit
 import errno
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -17,6 +19,9 @@ def run(*commands: Callable[..., None], name: str) -> None:
     for command in commands:
         app.command(command.__name__.rstrip("_"))(command)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Importing torch makes millions of objects, and collecting among them takes a fifth of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name=name)
     except UserError as error:

@@ -94,7 +94,8 @@ class Search:
 
         def gain(own: list[Run]) -> float | None:
             keys, controls = [run.key for run in own], [plan.controls[run.key] for run in own]
-            return scores(keys) - scores(controls) if records.keys() >= {*keys, *controls} else None
+            # Rounded, so that float32 noise cannot decide between equals.
+            return round(scores(keys) - scores(controls), 6) if records.keys() >= {*keys, *controls} else None
 
         return [gain(own) for own in runs]
 

@@ -9,8 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from fpsp_ray.core.maps import standardise
-from fpsp_ray.core.metrics import EPSILON
+from fpsp_ray.core.maps import EPSILON, standardise
 
 
 def _at_fixations(values: Tensor, hits: Tensor) -> Tensor:

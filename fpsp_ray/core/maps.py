@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 CELLS_PER_SIGMA = 1.6
+EPSILON = 2.2204e-16  # that of the MIT benchmark's KLdiv
 # Cutting the tails keeps denormal numbers, which are very slow, out of every later product.
 TAIL_SIGMAS = 6
 BLOCK_FIXATIONS = 8192
@@ -62,10 +63,10 @@ def pool_mean(gaze: Tensor, viewed: Tensor) -> Tensor:
 
 
 def finish(maps: Tensor, floor: float, out: Tensor | None = None) -> Tensor:
-    """Clip at 0, normalise, and mix in `floor` of the uniform map."""
+    """Clip at 0, normalise, and mix in `floor` of the uniform map. With ε added, every cell has a logarithm."""
     maps = torch.clamp_min(maps, 1e-30, out=out)  # just above 0, so that a map with nothing left becomes uniform
     scale = maps.sum((-2, -1), keepdim=True).reciprocal_().mul_(1 - floor)
-    return maps.mul_(scale).add_(floor / (maps.shape[-2] * maps.shape[-1]))
+    return maps.mul_(scale).add_(floor / (maps.shape[-2] * maps.shape[-1]) + EPSILON)
 
 
 def resize(maps: Tensor, shape: tuple[int, int]) -> Tensor:

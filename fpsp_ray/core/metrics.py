@@ -7,9 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fpsp_ray.core.maps import standardise
-
-EPSILON = 2.2204e-16
+from fpsp_ray.core.maps import EPSILON, standardise
 
 
 def log2(values: Tensor) -> Tensor:
@@ -24,14 +22,6 @@ def cc(predicted: Tensor, truth: Tensor) -> Tensor:
     return (standardise(predicted) * standardise(truth)).sum((-2, -1))
 
 
-def sim(predicted: Tensor, truth: Tensor) -> Tensor:
-    return torch.minimum(predicted, truth).sum((-2, -1))
-
-
-def kldiv(predicted: Tensor, truth: Tensor) -> Tensor:
-    return (truth * torch.log(EPSILON + truth / (predicted + EPSILON))).sum((-2, -1))
-
-
 class Truth:
     """One viewer's maps (n, H, W), against which many predictions are scored.
 
@@ -43,13 +33,13 @@ class Truth:
         self.entropy = -torch.linalg.vecdot(self.maps, log2(self.maps + EPSILON))
 
     def sums(self, image: int, predicted: Tensor, scratch: Tensor, out: Sequence[Tensor]) -> None:
-        """Four sums, each into an `out` (R,), over R finished predictions (R, cells) of one image."""
+        """Four sums, each into an `out` (R,), over R finished predictions (R, cells) of one image, which it spoils."""
         truth = self.maps[image]
         torch.sub(predicted, 1 / len(truth), out=scratch)
         torch.mv(scratch, self.standard[image], out=out[0])
         torch.linalg.vector_norm(scratch, dim=1, out=out[1])
         torch.sum(torch.minimum(predicted, truth, out=scratch), 1, out=out[2])
-        torch.mv(log2(torch.add(predicted, EPSILON, out=scratch)), truth, out=out[3])
+        torch.mv(log2(predicted), truth, out=out[3])
 
     def scores(self, sums: Tensor) -> Tensor:
         """CC, Sim and KLdiv (n, R, 3) from every image's sums (n, 4, R)."""

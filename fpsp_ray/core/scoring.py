@@ -16,7 +16,7 @@ from fpsp_ray.core.scenes import Scenes, Weighted
 MAP_METRICS = ("CC", "Sim", "KLdiv")
 FIXATION_METRICS = ("NSS", "AUC", "IG")
 CHUNK_IMAGES = 16
-RUNS_AT_ONCE = 50
+RUNS_AT_ONCE = 100
 
 Predictor = Callable[[Scenes], Tensor]
 
@@ -95,12 +95,12 @@ def _score_chunk(batch: _Batch, bases: Tensor, truth: Truth, recorded: Scenes, f
     for image in range(len(bases)):
         _product(batch.weights, bases[image], flat)
         finish(maps, floor, out=maps)
-        truth.sums(image, flat, scratch, sums[image].unbind())
         if "hits" in recorded:
             hits = recorded["hits"][image, batch.viewer].to(maps)
             baseline = finish(recorded["center_prior"][image].to(maps), floor)
             found = nss(maps, hits), auc_judd(maps, hits), information_gain(maps, baseline, hits)
             on_fixations.append(torch.stack(found, 1))
+        truth.sums(image, flat, scratch, sums[image].unbind())
     return torch.cat([truth.scores(sums), *([torch.stack(on_fixations)] if on_fixations else [])], 2)
 
 

@@ -56,7 +56,7 @@ class Outcome:
 
     def save(self, folder: Path) -> None:
         """A file that is already right is left untouched, so its time tells whether a report is up to date."""
-        np.savez(exhibit := io.BytesIO(), allow_pickle=False, **self.exhibit)
+        np.savez(exhibit := io.BytesIO(), allow_pickle=False, **dict(sorted(self.exhibit.items())))
         rest = {name: value for name, value in vars(self).items() if name not in ("results", "exhibit", "splits")}
         texts = json.dumps(self.splits, indent=1), json.dumps({"format": FORMAT, **rest})
         contents = self.results.to_parquet(index=False), exhibit.getvalue(), *(text.encode() for text in texts)

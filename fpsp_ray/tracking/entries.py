@@ -3,6 +3,8 @@
 import json
 import shutil
 import sqlite3
+import subprocess
+import sys
 import tempfile
 import time
 import uuid
@@ -14,7 +16,7 @@ from statistics import fmean
 from typing import Any
 
 from fpsp_ray.errors import UserError
-from fpsp_ray.tracking.server import open_client
+from fpsp_ray.tracking.server import EXPERIMENT_TAGS, open_client, shown_uri
 from fpsp_ray.tracking.statistics import METRICS
 
 TABLE = "subjects.json"
@@ -58,15 +60,12 @@ class Entry:
         return folder / TABLE
 
 
-def _experiment(client: Any, name: str, artifacts: str | None = None) -> str:
-    if not (experiment := client.get_experiment_by_name(name)):
-        return client.create_experiment(name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
-    if experiment.lifecycle_stage == "deleted":
+def _refuse_deleted(name: str, number: object, stage: str, prefix: str = "") -> None:
+    if stage == "deleted":
         raise UserError(
             f"The MLflow experiment {name!r} was deleted, and its name stays taken. Choose another with "
-            f"--experiment, or run `mlflow experiments restore --experiment-id {experiment.experiment_id}`."
+            f"--experiment, or run `{prefix}mlflow experiments restore --experiment-id {number}`."
         )
-    return experiment.experiment_id
 
 
 class ClientExperiment:
@@ -74,7 +73,9 @@ class ClientExperiment:
 
     def __init__(self, workdir: Path, name: str) -> None:
         self.client = open_client(workdir)
-        self.id = _experiment(self.client, name)
+        if found := self.client.get_experiment_by_name(name):
+            _refuse_deleted(name, found.experiment_id, found.lifecycle_stage)
+        self.id = found.experiment_id if found else self.client.create_experiment(name, tags=EXPERIMENT_TAGS)
 
     def finished(self) -> dict[str, str]:
         """MLflow's id for each run key. Also clears away the runs that an interrupted sweep left open."""
@@ -116,12 +117,30 @@ class EmbeddedExperiment:
 
     def __init__(self, workdir: Path, name: str) -> None:
         self.database, self.artifacts = workdir / "mlflow.db", workdir.resolve() / "artifacts"
-        query = "SELECT experiment_id FROM experiments WHERE name = ? AND lifecycle_stage = 'active'"
+        self.name = name
         try:
-            found = self._rows(query, name) if self.database.exists() else []
+            self._id = self._find()
         except sqlite3.DatabaseError:
-            found = []  # the client says what is wrong
-        self.id = found[0][0] if found else int(_experiment(open_client(workdir), name, self.artifacts.as_uri()))
+            open_client(workdir)  # says what is wrong with the file
+            raise
+
+    def _find(self) -> int | None:
+        query = "SELECT experiment_id, lifecycle_stage FROM experiments WHERE name = ?"
+        for number, stage in self._rows(query, self.name) if self.database.exists() else ():
+            _refuse_deleted(self.name, number, stage, f"MLFLOW_TRACKING_URI={shown_uri(self.database.parent)} ")
+            return number
+        return None
+
+    @property
+    def id(self) -> int | None:
+        """Creating an experiment takes MLflow seconds, so it is left until needed, and to a process of its own."""
+        if not self._id:
+            script = f"import sys; from {open_client.__module__} import create_embedded; create_embedded(*sys.argv[1:])"
+            done = subprocess.run([sys.executable, "-Pc", script, self.database.parent, self.name], capture_output=True)
+            if done.returncode:
+                raise OSError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+            self._id = self._find()
+        return self._id
 
     def _connect(self) -> closing[sqlite3.Connection]:
         return closing(sqlite3.connect(self.database, timeout=120))
@@ -135,13 +154,13 @@ class EmbeddedExperiment:
             "SELECT value, run_uuid FROM runs JOIN tags USING (run_uuid) WHERE key = 'run_key' "
             "AND experiment_id = ? AND status = 'FINISHED' AND lifecycle_stage = 'active'"
         )
-        return dict(self._rows(query, self.id))
+        return dict(self._rows(query, self._id)) if self._id else {}
 
     def _folder(self, run_id: str) -> Path:
         return self.artifacts / run_id / "artifacts"
 
     def write(self, entries: Sequence[Entry]) -> list[str]:
-        ids = [uuid.uuid4().hex for _ in entries]
+        ids, experiment = [uuid.uuid4().hex for _ in entries], self.id
         with self._connect() as database, database:
             # A millisecond apart, since MLflow lists runs by time.
             for now, (run, entry) in enumerate(zip(ids, entries, strict=True), int(time.time() * 1000)):
@@ -149,7 +168,7 @@ class EmbeddedExperiment:
                     "INSERT INTO runs (run_uuid, name, start_time, end_time, artifact_uri, experiment_id, source_type,"
                     " source_name, entry_point_name, source_version, user_id, status, lifecycle_stage)"
                     " VALUES (?, ?, ?, ?, ?, ?, 'UNKNOWN', '', '', '', 'unknown', 'FINISHED', 'active')",
-                    (run, entry.name, now, now, entry.write_table(self._folder(run)).parent.as_uri(), self.id),
+                    (run, entry.name, now, now, entry.write_table(self._folder(run)).parent.as_uri(), experiment),
                 )
                 for table, pairs in (("tags", entry.tags.items()), ("params", entry.params)):
                     query = f"INSERT INTO {table} (key, value, run_uuid) VALUES (?, ?, ?)"

@@ -25,6 +25,7 @@ class Logbook(ExitStack):
         self._queue: list[Future] = []
         self._thread = ThreadPoolExecutor(1)
         self.callback(self._thread.shutdown, cancel_futures=True)
+        self._submit(getattr, self.experiment, "id")  # a new experiment is created while Ray starts
 
     def add(self, keys: Iterable[str], entry: Callable[[str], Entry]) -> None:
         """Logs those of these runs that are not logged yet."""

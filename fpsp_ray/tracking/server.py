@@ -22,6 +22,7 @@ SWITCHES = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
 }
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # and not a GenAI application
 
 
 def is_embedded() -> bool:
@@ -76,6 +77,12 @@ def _create(database: Path) -> None:
         engine = create_sqlalchemy_engine(f"sqlite:///{aside}")
         _initialize_tables(engine)
         engine.dispose()
+
+
+def create_embedded(workdir: str, experiment: str) -> None:
+    client = open_client(Path(workdir))
+    if not client.get_experiment_by_name(experiment):
+        client.create_experiment(experiment, (Path(workdir).resolve() / "artifacts").as_uri(), EXPERIMENT_TAGS)
 
 
 def serve(workdir: Path, port: int) -> None:

@@ -25,6 +25,7 @@ def gated(shots, settings):
     home = pathlib.Path(os.environ["TEST_HOME"])
     while settings.maps.floor > 0.01 and (home / "gate").exists():
         (home / "waiting").touch()
+        (home / f"{os.getpid()}.pid").touch()
         time.sleep(0.05)
     return fpsp(shots, settings)
 """
@@ -57,7 +58,7 @@ class Lab:
         return self.drivers[-1]
 
     def until(self, driver, condition, quick=False):
-        deadline = time.monotonic() + 300
+        deadline = time.monotonic() + 150
         while not (found := condition()):
             assert driver.poll() is None, driver.stdout.read()
             assert time.monotonic() < deadline
@@ -128,7 +129,7 @@ def test_a_trainer_and_a_scorer_are_killed(lab, clean):
     (lab.home / "gate").touch()
     lab.until(driver := lab.start(), lambda: lab.titled(driver, "Worker.carry_out")).kill()
     lab.until(driver, lambda: (lab.home / "waiting").exists() and lab.count("results.db", "runs") >= 20)
-    lab.until(driver, lambda: lab.titled(driver, "Scorer.train")).kill()
+    os.kill(int(lab.until(driver, lambda: next(lab.home.glob("*.pid"), None)).stem), signal.SIGKILL)
     (lab.home / "gate").unlink()
     printed = driver.communicate(timeout=300)[0]
     assert driver.returncode == 0 and "A worker died" in printed, printed

@@ -10,9 +10,9 @@ from fpsp_ray.pipeline.outcome import Outcome
 from fpsp_ray.pipeline.plan import Plan
 from fpsp_ray.pipeline.runs import Planner
 from fpsp_ray.pipeline.sweepfile import read_sweep
-from tests.support import Bench, fpsp, mlflow_runs, scrambled
+from tests.support import Bench, fpsp, mlflow_runs, scrambled, small
 
-SPACE = "selection=ais,random", "train.rate=0.00001,0.01", "search.trials=12"
+SPACE = "selection=ais,random", "train.rate=0.00001,0.02", "train.steps=20", "search.trials=12"
 
 
 class InProcess(Engine):
@@ -37,6 +37,12 @@ def searched(dataset, workdir, *overrides):
 
 
 @pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    """Enough viewers that a fold's pool has some of each taste."""
+    return small(tmp_path_factory.mktemp("images"), viewers=12)
+
+
+@pytest.fixture(scope="module")
 def first(dataset, tmp_path_factory):
     workdir = tmp_path_factory.mktemp("search")
     return workdir, *searched(dataset, workdir, *SPACE)
@@ -45,7 +51,8 @@ def first(dataset, tmp_path_factory):
 def test_poor_trainings_stop_early_and_the_winner_is_the_best_of_the_rest(first):
     trials = first[1]["trials"]
     stopped, complete = ([trial for trial in trials if trial["state"] == state] for state in ("stopped", "complete"))
-    assert stopped and len(stopped) + len(complete) == 12
+    assert {trial["settings"]["train.rate"] for trial in stopped} == {0.00001}
+    assert len(stopped) + len(complete) == 12
     assert max(trial["gain"] for trial in complete) in [
         t["gain"] for t in complete if t["settings"] == first[1]["winner"]
     ]
@@ -54,7 +61,7 @@ def test_poor_trainings_stop_early_and_the_winner_is_the_best_of_the_rest(first)
 def test_more_trials_continue_the_search_and_the_same_number_cost_nothing(dataset, first):
     workdir, found, scored = first
     assert searched(dataset, workdir, *SPACE) == (found, set())
-    longer, added = searched(dataset, workdir, *SPACE[:2], "search.trials=16")
+    longer, added = searched(dataset, workdir, *SPACE[:-1], "search.trials=16")
     assert [(t["settings"], t["gain"]) for t in longer["trials"][:12]] == [
         (t["settings"], t["gain"]) for t in found["trials"]
     ]
@@ -62,9 +69,9 @@ def test_more_trials_continue_the_search_and_the_same_number_cost_nothing(datase
 
 
 def test_no_trial_beats_one_on_the_pareto_front_in_both_gain_and_shots(dataset, first):
-    trials = searched(dataset, first[0], "selection=ais", "train.rate=0.01", "search.pareto=true", "search.trials=15")[
-        0
-    ]["trials"]
+    trials = searched(
+        dataset, first[0], "selection=ais", "train.rate=0.02", SPACE[2], "search.pareto=true", "search.trials=15"
+    )[0]["trials"]
     front = [(trial["settings"]["shots"], trial["gain"]) for trial in trials if trial["pareto"]]
     for trial in trials:
         shots, gain = trial["settings"]["shots"], trial["gain"]

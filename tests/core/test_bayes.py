@@ -7,10 +7,11 @@ from fpsp_ray.config import Bayes, Settings
 from fpsp_ray.core.bayes import bayes, prior
 from fpsp_ray.core.informative import informative
 from fpsp_ray.core.maps import finish, pool_mean, render
-from fpsp_ray.core.metrics import cc, kldiv, sim
+from fpsp_ray.core.metrics import cc
 from fpsp_ray.core.scenes import Scenes, Shots
 from fpsp_ray.data.gaze import gaze, grid
 from fpsp_ray.data.splits import split
+from tests.support import score_maps
 
 SHAPE = 20, 28
 SIGMA = 1.6 / torch.tensor(SHAPE[::-1])
@@ -192,5 +193,6 @@ def test_on_real_viewers_it_beats_the_usm_on_all_three_metrics(osie):
     fits = [bayes(Shots(known, own[:60]), settings) for own in new["gaze"].unbind(1)]
     ours = finish(torch.stack([fit.predict(targets) for fit in fits], 1), 0.01)
     usm, truth = finish(targets["usm"][:, None], 0.01), new["gaze"][60:]
-    gain = [(metric(ours, truth) - metric(usm, truth)).mean() for metric in (cc, sim, kldiv)]
+    scores = [score_maps(maps.expand_as(truth).flatten(0, 1), truth.flatten(0, 1)) for maps in (ours, usm)]
+    gain = [one - other for one, other in zip(*scores, strict=True)]
     assert gain[0] > 0.02 and gain[1] > 0 > gain[2]
