@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from threading import Thread
 from typing import TYPE_CHECKING
 
 import torch
@@ -61,10 +60,8 @@ class Engine(ExitStack):
         return self._ray
 
     def stop_ray(self) -> None:
-        """In the background: it is a second or two of waiting."""
         self._ray = None
-        (stopping := Thread(target=self._connection.pop_all().close)).start()
-        self.callback(stopping.join)
+        self._connection.close()
 
     def _placement(self, jobs: int) -> tuple[int, float]:
         _, capacity, _ = self._started()
