@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,21 +32,24 @@ def write_bytes(path: Path, content: bytes) -> None:
             aside.write_bytes(content)
 
 
-def check_free(path: Path, marker: str, overwrite: bool) -> None:
-    """Refuses a folder in use. `overwrite` frees only one of our own, known by its `marker` file."""
+def check_free(path: Path, contents: Sequence[str], overwrite: bool) -> None:
+    """Refuses a folder in use. `overwrite` frees only one that has the first of our `contents`, and nothing foreign."""
+    marker = contents[0]
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     if not (path / marker).is_file():
         raise UserError(f"{path} exists and has no {marker}, so it is left alone. Choose another --to.")
     if not overwrite:
         raise UserError(f"{path} exists already. Choose another --to, or replace it with --overwrite.")
+    if foreign := sorted({entry.name for entry in path.iterdir()} - {*contents, ".DS_Store"}):
+        raise UserError(f"{path} also holds {foreign[0]}, which --overwrite would delete. Move it out first.")
 
 
 @contextmanager
-def new_folder(path: Path, marker: str, overwrite: bool = False) -> Iterator[Path]:
+def new_folder(path: Path, contents: Sequence[str], overwrite: bool = False) -> Iterator[Path]:
     """Yields an empty folder to fill, which becomes `path` if all goes well."""
     path = Path(os.path.realpath(path))
-    check_free(path, marker, overwrite)
+    check_free(path, contents, overwrite)
     aside, old = _beside(path), _beside(path)
     aside.mkdir()
     try:

@@ -6,7 +6,8 @@ tau: 0.7
 cases:
   - method: [fpsp, uniform, bayes]
     protocol: [seen, unseen]
-  - { method: fpsp, tau: median, protocol: [seen, unseen] }
+  # The paper's τ may admit nobody, so FPSP also gets a rule that always finds neighbours.
+  - { method: fpsp, tau: 0, blend.nearest: 3, protocol: [seen, unseen] }
   - { method: fpsp, selection: [isvf, ispsm] }
   # These never see gaze on the test image, so only `unseen` is a fair match.
   - method: [center, itti, gbvs, signature, salgan]

@@ -42,7 +42,7 @@ def select(
             raise UserError(
                 f"{winner} is from a grid, whose best score is not a tuned result. Run `fpsp sweep search`."
             )
-        settings = {"method": "fpsp", "protocol": "seen", **search["winner"], **settings}
+        settings = search["winner"] | settings
 
     from fpsp_ray.cluster import selecting
 

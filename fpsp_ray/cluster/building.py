@@ -151,8 +151,9 @@ class Building:
         try:
             result = ray.get(call)
         except ray.exceptions.RayError as error:
-            self._died(stage, actor, error)
-            return
+            if not (stage and isinstance(self.left.get(stage.key), str)):  # else a member of a group left the cause
+                self._died(stage, actor, error)
+                return
         if actor:
             self.idle.append(actor)
         if stage:

@@ -46,6 +46,7 @@ class Engine(ExitStack):
 
     def _started(self) -> tuple["SharedBuilder", Capacity, Path]:
         if not self._ray:
+            self.builder.forget()
             err.print(f"Joining Ray at {self.address}" if self.address else "Starting Ray on this machine")
             scratch = self._connection.enter_context(connected(self.address))
             from fpsp_ray.cluster.sharing import SharedBuilder
@@ -89,7 +90,9 @@ class Engine(ExitStack):
         slots, share = self._placement(
             max(1, sum(stage.heavy and stage.kind == "model" for stage in rest) or len(rest))
         )
-        return Building(shared, self.cache, slots, share, scratch).build(rest)
+        failures = Building(shared, self.cache, slots, share, scratch).build(rest)
+        shared.forget()  # scoring needs other stages, and the memory
+        return failures
 
     def complete(self, runs: Sequence[Run], stored: Callable[[dict[str, Record]], None] = lambda _: None) -> None:
         """Scores those of these runs that the store lacks, and tells `stored` of each block as it lands."""

@@ -70,7 +70,9 @@ class Search:
 
     def _space(self, axes: Axes) -> Axes:
         """The values that this dataset allows. One that was typed and cannot run is refused here, before any work."""
-        axes = self.plan.fitted(axes | {"fold": list(range(self.folds))})
+        # Spelt out, because a study that is handed the winner has other defaults for these.
+        usual = {key: [self.plan.usual[key]] for key in ("method", "selection", "protocol")}
+        axes = self.plan.fitted(usual | axes | {"fold": list(range(self.folds))})
         first, space = {key: values[0] for key, values in axes.items()}, {}
         for key, values in axes.items():
             runs = [(self.each_value.add_if_possible(first | {key: value}), value) for value in values]
@@ -134,21 +136,26 @@ class Search:
         # All are judged at one blend that never falls back, so that a trial's poor τ does not condemn its training.
         judged = {key: values[0] for key, values in space.items()} | {"shots": max(space.get("shots", [10]))}
         judged |= {"method": "fpsp", "tau": 0, "blend.nearest": 2, "train.stop": EARLY}
+        proposed = [trial for trial in proposed if "train.steps" in self._used(trial)]
         new = list(dict.fromkeys(_training(t.settings) for t in proposed if _training(t.settings) not in early))
         early |= dict(zip(new, self._gains([judged | dict(training) for training in new], 1), strict=True))
-        bar = median(map(self._merit, early.values()))
+        bar = median([self._merit(gain) for gain in early.values()] or [0])
         for trial in proposed:
             gain = early[_training(trial.settings)]
             trial.state = "failed" if gain is None else "stopped" if self._merit(gain) < bar else "complete"
 
+    def _used(self, trial: Trial) -> Point:
+        return self.each_value.add(trial.settings | {"fold": 0}).used
+
     def _shots(self, trial: Trial) -> int:
-        return self.validation.add(trial.settings | {"fold": 0}).used.get("shots", 0)
+        return self._used(trial).get("shots", 0)
 
     def _winner(self, trials: list[Trial]) -> Trial:
         """Also marks the front: the trials that none with as few shots has matched."""
         scored = [trial for trial in trials if trial.gain is not None]
         if not scored:
-            raise UserError(f"Every trial failed: {next(iter(self.engine.failures.values()))}")
+            cause = next(iter(self.engine.failures.values()), "All were stopped early. Raise search.trials.")
+            raise UserError(f"No trial finished. {cause}")
         best = None
         for trial in sorted(scored, key=lambda trial: (self._shots(trial), -self._merit(trial.gain))):
             if best is None or self._merit(trial.gain) > self._merit(best.gain):

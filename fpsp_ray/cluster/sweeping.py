@@ -1,5 +1,6 @@
 """A sweep from start to end: plan, compute what is missing, log, and report."""
 
+import re
 import shlex
 from collections import Counter
 from functools import partial
@@ -35,7 +36,7 @@ def run_sweep(
     dataset = open_dataset(data, workdir)
     title = f"{sweep.name} on {dataset.name}" + " (simulated)" * dataset.simulated
     err.print(f"{title}: {len(dataset.subjects)} viewers, {len(dataset.images):,} images")
-    folder = folder or workdir / "results" / f"{sweep.name}-{dataset.name}"
+    folder = folder or workdir / "results" / re.sub(r"[^\w.-]+", "_", f"{sweep.name}-{dataset.name}")
     with Engine(workdir, address) as engine:
         plan = Plan(Planner(dataset), engine.builder, sweep)
         search = None

@@ -71,6 +71,8 @@ def _train_loop(config: dict) -> None:
     result = order.carry_out(ray.train.torch.get_device(), speaks=first)
     if first or isinstance(result, str):
         ray.get(order.desk.put.remote(("result", order.key), result))
+    if isinstance(result, str):
+        raise RuntimeError(result)  # ends the group, whose other members would wait for this one
 
 
 @ray.remote(num_cpus=0, max_retries=0)

@@ -57,14 +57,20 @@ def uniform(shots: Shots, settings: Settings) -> Fit:
     return Fit(predict=Weighted(pool_maps, torch.full((pool,), 1 / pool)), neighbours=pool)
 
 
-@model("gaze")
+@model("gaze", reads=("blend.maps",))
 def agreement(train: Scenes, settings: Settings) -> Tensors:
-    """Where β will lie, told from the pool alone: each viewer's correlation with the mean of the others."""
+    """Where β will lie, told from the pool alone: how each viewer correlates with what the blend would offer.
 
-    def correlate(gaze: Tensor) -> Tensor:
-        return cc(gaze.sum(1, keepdim=True) - gaze, gaze)
+    The network's maps are close to the mean of the others. Recorded maps are single viewers', and correlate less.
+    """
 
-    correlations = torch.cat([correlate(chunk["gaze"]) for chunk in train.chunks(16)])
+    def correlate(gaze: Tensor, viewed: Tensor) -> Tensor:
+        if settings.blend.maps == "predicted":
+            return cc(gaze.sum(1, keepdim=True) - gaze, gaze)
+        own = standardise(gaze)
+        return ((own.sum(1, keepdim=True) - own) * own).sum((2, 3)) / (viewed.sum(1, keepdim=True) - 1)
+
+    correlations = torch.cat([correlate(chunk["gaze"], chunk["viewed"]) for chunk in train.chunks(16)])
     shared = train["viewed"] & (train["viewed"].sum(1, keepdim=True) > 1)
     correlations = correlations.where(shared, torch.nan)
     return {

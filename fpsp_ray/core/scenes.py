@@ -11,8 +11,6 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from fpsp_ray.config import Settings
-
 Tensors = dict[str, Tensor]
 T = TypeVar("T")
 
@@ -110,7 +108,3 @@ class Weighted:
 
     def __call__(self, targets: Scenes) -> Tensor:
         return torch.einsum("k,nkhw->nhw", self.weights, targets.derived(self.bases, *self.arguments))
-
-
-Method = Callable[[Shots, Settings], Fit]
-Strategy = Callable[[Scenes, Settings], Tensor]  # the training images' indices, best first

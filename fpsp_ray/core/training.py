@@ -68,15 +68,16 @@ class Trainer:
         pixels = None if self.pixels is None else self.pixels[rows]
         loss = self.network.backpropagate(usm, pixels, differences, weight, self.settings.network.deep_supervision)
         if self.parallel:
-            self._add_up_gradients()
+            self._add_up(loss)
         if not loss.isfinite():
             raise Diverged(f"The loss diverged at step {self.done + 1}. Lower train.rate.")
         self.optimiser.param_groups[0]["lr"] = learning_rate(self.settings.train, self.done)
         self.optimiser.step()
         self.done += 1
 
-    def _add_up_gradients(self) -> None:
-        gradients = [weight.grad for weight in self.network.parameters() if weight.grad is not None]
+    def _add_up(self, loss: Tensor) -> None:
+        """The gradients, and the loss too, so that all workers see it diverge at the same step."""
+        gradients = [loss, *(weight.grad for weight in self.network.parameters() if weight.grad is not None)]
         total = torch.nn.utils.parameters_to_vector(gradients)
         distributed.all_reduce(total)
         torch.nn.utils.vector_to_parameters(total, gradients)
@@ -119,7 +120,7 @@ def network(train: Scenes, settings: Settings, job: Job) -> Tensors:
 @torch.no_grad()
 def _refuse_blown_up(trainer: Trainer) -> None:
     """A loss can explode and stay finite. No true difference exceeds a map with all its mass in one cell."""
-    rows = trainer.batches[-1]
+    rows = slice(trainer.settings.train.batch)
     estimate = trainer.network(trainer.usm[rows], None if trainer.pixels is None else trainer.pixels[rows])
     if not estimate.abs().max() <= trainer.usm[0].numel():
         raise Diverged("The loss diverged: the network's maps are out of all range. Lower train.rate.")

@@ -22,6 +22,7 @@ from fpsp_ray.vision.images import image_size
 
 FORMAT = 1
 MARKER, TABLE = "dataset.yaml", "fixations.parquet"
+CONTENTS = MARKER, TABLE, "images", "boxes.npy", "maps.npy"
 NAMES, NUMBERS = ["subject", "image"], ["x", "y", "duration"]
 
 
@@ -62,7 +63,7 @@ def write_dataset(dataset: Dataset, folder: Path, overwrite: bool = False) -> No
     columns = dict(vars(dataset.fixations))
     for role, names in zip(NAMES, (dataset.subjects, dataset.images), strict=True):
         columns[role] = pa.DictionaryArray.from_arrays(columns[role], pa.array(names, pa.string()))
-    with new_folder(folder, MARKER, overwrite) as aside:
+    with new_folder(folder, CONTENTS, overwrite) as aside:
         fields = manifest.model_dump(mode="json", exclude_defaults=True)
         (aside / MARKER).write_bytes(yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, encoding="utf-8"))
         # Without Arrow's own schema, other programs read the names as plain strings.

@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from fpsp_ray.config import Settings
@@ -38,6 +39,7 @@ def assemble(outline: Frame, parts: Mapping[str, Tensors]) -> Scenes:
 def compute(function: Callable[..., Any], scenes: Scenes, settings: Settings, job: Job | None) -> Tensors:
     """Runs a declared step. Only a heavy one takes the job."""
     result = function(scenes, settings, *([job] if job else []))
+    result = result.copy() if isinstance(result, np.ndarray) else result  # torch refuses a reversed view
     tensors = result if isinstance(result, dict) else {function.__name__: torch.as_tensor(result)}
     for name, tensor in tensors.items():
         # A sum is not finite if any of its terms is not.
@@ -64,6 +66,9 @@ class Builder:
     def held(self, stage: Stage) -> Any:
         self._stages[stage.key] = stage
         return self._held(stage.key)
+
+    def forget(self) -> None:
+        self._held.cache_clear()
 
     def get(self, stage: Stage) -> Tensors:
         return self.held(stage)

@@ -108,4 +108,7 @@ def _evaluate(tasks: Sequence[Task], floor: float, device: torch.device, scenes:
 
 def _described(fit: Fit) -> dict[str, Any]:
     similarity = None if fit.similarity is None else [round(beta, 4) for beta in fit.similarity.tolist()]
-    return {"neighbours": fit.neighbours, "fallback": fit.fallback, "similarity": similarity, "traits": fit.traits}
+    # As plain numbers, since a method may give tensors.
+    neighbours = None if fit.neighbours is None else int(fit.neighbours)
+    traits = {str(name): float(value) for name, value in fit.traits.items()}
+    return {"neighbours": neighbours, "fallback": bool(fit.fallback), "similarity": similarity, "traits": traits}

@@ -1,5 +1,6 @@
 """From what functions declare (`core/steps.py`) to the stages of one split."""
 
+import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -43,8 +44,9 @@ def load(name: str) -> Callable[..., Any]:
         function = pkgutil.resolve_name(name)
     except Exception as error:  # whatever importing the user's module raises
         raise UserError(f"Cannot load {name}: {error!r}. Run from its module's folder, or install it.") from error
-    if not callable(function):
-        raise UserError(f"{name} is not a function.")
+    # Runs are keyed by a function's name and file, so two from one factory would pass for one.
+    if not inspect.isfunction(function) or function.__qualname__ != name.partition(":")[2]:
+        raise UserError(f"{name} must be a function that is defined under that name, with `def`.")
     return function
 
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from fpsp_ray.config import flatten, validate
 from fpsp_ray.core.blend import agreement
+from fpsp_ray.core.scenes import Tensors
 from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.errors import UserError
 from fpsp_ray.pipeline.builder import Builder
 from fpsp_ray.pipeline.graph import Flat
-from fpsp_ray.pipeline.outcome import REPEATS
 from fpsp_ray.pipeline.runs import Planner, Run
 from fpsp_ray.pipeline.stages import Unavailable
-from fpsp_ray.pipeline.sweepfile import POOL_TAUS, Axes, Sweep
+from fpsp_ray.pipeline.sweepfile import Axes, Sweep
 
 PAPER_TAU = 0.7
 TAU_STEPS = 40  # in a unit
@@ -45,20 +45,27 @@ class Plan:
     controls: dict[str, str] = field(default_factory=dict)
     cases: dict[str, str | None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)  # an ordered set
+    at_median: set[str] = field(default_factory=set)  # runs whose τ differs from split to split
     gpus: float | None = None
     workers: int = 1
+    _agreements: dict[str, Tensors] = field(default_factory=dict)
 
     @cached_property
     def usual(self) -> dict[str, Any]:
         return resolve(self.planner.dataset, {})
 
     def add(self, given: Flat, case: str | None = None) -> Run:
-        flat = resolve(self.planner.dataset, given)
+        median = given.get("tau") == "median"
+        flat = resolve(self.planner.dataset, {**given, "tau": 0} if median else given)
+        if median:  # of this split's own pool, since another's holds this one's test viewers
+            flat["tau"] = max(0.0, round(float(self._agreement(flat)["median"]), 4))
         control, run = self.planner.run({**flat, "method": "usm"}), self.planner.run(flat)
         for one, name in ((control, None), (run, case)):
             self.runs.setdefault(one.key, one)
             self.controls.setdefault(one.key, control.key)
             self.cases.setdefault(one.key, name)
+        if median:
+            self.at_median.add(run.key)
         if flat["train.gpus"] is not None:
             self.gpus = max(self.gpus or 0, flat["train.gpus"])
         self.workers = max(self.workers, run.used.get("train.workers", 1))
@@ -91,25 +98,26 @@ class Plan:
             return None
 
     def fitted(self, axes: Axes) -> Axes:
-        """These axes with τ worked out from the pool where asked, and with shots that the dataset can give."""
+        """These axes with `tau: auto` worked out, and with shots that the dataset can give."""
         axes = dict(axes)
-        splits = {key: axes[key] for key in (*REPEATS[:2], "maps.sigma") if key in axes}
+        splits = {key: axes[key] for key in ("seed", "fold", "maps.sigma", "blend.maps") if key in axes}
         flats = [resolve(self.planner.dataset, cell) for cell in cells(splits)]
-        if any(tau in POOL_TAUS for tau in axes.get("tau", ())):
-            axes["tau"] = sorted({value for tau in axes["tau"] for value in self._taus(tau, flats)})
+        if "auto" in axes.get("tau", ()):
+            axes["tau"] = list(dict.fromkeys([*self._taus(flats), *(tau for tau in axes["tau"] if tau != "auto")]))
         most = min(len(self.planner.graph(flat).train.images) for flat in flats)
         if self._gives_way("shots") and max(axes.get("shots", [0])) > most:
             self.notes[f"There are only {most} training images, so shots stops there."] = None
             axes["shots"] = sorted({min(shots, most) for shots in axes["shots"]})
         return axes
 
-    def _taus(self, tau: Any, flats: list[dict[str, Any]]) -> list[float]:
-        if tau not in POOL_TAUS:
-            return [tau]
-        graphs = [(self.planner.graph(flat), flat) for flat in flats]
-        pools = [self.builder.get(graph.stage(agreement, graph.train, flat)) for graph, flat in graphs]
-        if tau == "median":
-            return [max(0, round(sum(float(pool["median"]) for pool in pools) / len(pools), 2))]
-        low, high = min(float(pool["range"][0]) for pool in pools), max(float(pool["range"][1]) for pool in pools)
-        steps = range(max(0, math.floor(low * TAU_STEPS)), min(TAU_STEPS, math.ceil(high * TAU_STEPS)) + 1)
-        return [0.0, PAPER_TAU, *(step / TAU_STEPS for step in steps)]
+    def _agreement(self, flat: Flat) -> Tensors:
+        graph = self.planner.graph(flat)
+        stage = graph.stage(agreement, graph.train, flat)
+        if stage.key not in self._agreements:
+            self._agreements[stage.key] = self.builder.fetch(stage)
+        return self._agreements[stage.key]
+
+    def _taus(self, flats: list[dict[str, Any]]) -> list[float]:
+        lows, highs = zip(*(self._agreement(flat)["range"].tolist() for flat in flats), strict=True)
+        steps = range(max(0, math.floor(min(lows) * TAU_STEPS)), min(TAU_STEPS, math.ceil(max(highs) * TAU_STEPS)) + 1)
+        return sorted({0.0, PAPER_TAU, *(step / TAU_STEPS for step in steps)})

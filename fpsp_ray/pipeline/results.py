@@ -45,7 +45,8 @@ class Results:
         if self.plan.sweep.search and (winner := self.plan.cases[run.key]):
             return winner  # each seed has its own, and they are averaged as one
         words = [run.used[key] for key in ("method", "selection") if key in run.used]
-        words += [f"{key}={run.used[key]}" for key in ("shots", "tau") if key in run.used]
+        shown = run.used | ({"tau": "median"} if run.key in self.plan.at_median else {})
+        words += [f"{key}={shown[key]}" for key in ("shots", "tau") if key in run.used]
         usual = self.plan.usual
         others = [key for key in self._swept if key in run.used and key not in (*COLUMNS[:4], *REPEATS)]
         odd = [key for key in others if run.used[key] != usual[key]]
@@ -56,7 +57,10 @@ class Results:
         method, *words = self.label(run).split(" ")
         words.sort(key=lambda word: word.partition("=")[0] not in self._swept)
         repeats = [f"{key}={run.used[key]}" for key in REPEATS if key in self.axes and run.used.get(key) is not None]
-        return " ".join([method, *words, *repeats])
+        # Other commands write to the same experiment, so what this one fixed is said too.
+        fixed = [key for key in self.axes if key in run.used and key not in (*self._swept, *COLUMNS[:4], *REPEATS)]
+        odd = [f"{key}={_spelt(run.used[key])}" for key in fixed if run.used[key] != self.plan.usual[key]]
+        return " ".join([method, *words, *odd, *repeats])
 
     def subjects(self, run: Run) -> list[str]:
         return [self.dataset.subjects[i] for i in run.split.held_out]

@@ -24,6 +24,7 @@ from fpsp_ray.pipeline.sides import Side
 from fpsp_ray.pipeline.stages import upstream
 
 MARKER = "study.json"
+CONTENTS = MARKER, "study.safetensors", "pool", "images", "images.txt"
 M = TypeVar("M", bound=BaseModel)
 
 

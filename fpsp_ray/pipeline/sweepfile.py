@@ -81,11 +81,19 @@ def read_sweep(name: str, overrides: Sequence[str] = ()) -> Sweep:
         raise refusal(error) from None
     search = _search(table, typed)
     base, fixed = _axes(table), _axes(typed)
-    cases = [Case(case.pop("name"), base | _axes(case) | fixed) for case in table.cases or [_Table()]]
+    cases = [_case(case, base, fixed) for case in table.cases or [_Table()]]
+    cases.sort(key=lambda case: case.name is None)  # where two give the same run, it keeps its name
     count = sum(math.prod(map(len, case.axes.values())) for case in cases)
     if count > MAX_RUNS and not search:
         raise UserError(f"This grid has {count:,} cells, and the limit is {MAX_RUNS:,}. Split it, or use a search.")
     return Sweep(path.stem, header.description, header.adapt, cases, frozenset(fixed), search)
+
+
+def _case(table: _Table, base: Axes, fixed: Axes) -> Case:
+    """A case loses its name if the command line replaces what the name stands for."""
+    name, own = table.pop("name"), _axes(table)
+    meant = {key: values for key, values in base.items() if key == "method"} | own
+    return Case(name if all(fixed.get(key, meant[key]) == meant[key] for key in meant) else None, base | own | fixed)
 
 
 def read_overrides(overrides: Sequence[str]) -> Axes:

@@ -30,6 +30,7 @@ from fpsp_ray.pipeline.study import Study, read_manifest, read_sound
 from fpsp_ray.vision.images import image_size
 
 MARKER = "viewer.json"
+CONTENTS = MARKER, "gaze.safetensors", "study"
 
 
 class Manifest(BaseModel):
@@ -92,7 +93,7 @@ class Viewer:
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         manifest = Manifest(simulated=self.study.manifest.simulated, used=self.used, notes=list(self.notes))
-        with new_folder(Path(folder), MARKER, overwrite) as aside:
+        with new_folder(Path(folder), CONTENTS, overwrite) as aside:
             (aside / MARKER).write_text(json.dumps(manifest.model_dump(), indent=1), "utf-8")
             write_tensors(aside / "gaze.safetensors", self.shots)
             (aside / "study").mkdir()

@@ -1,6 +1,7 @@
 """How one of our runs is laid out in MLflow, and the two ways of writing it there."""
 
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -118,6 +119,7 @@ class EmbeddedExperiment:
     def __init__(self, workdir: Path, name: str) -> None:
         self.database, self.artifacts = workdir / "mlflow.db", workdir.resolve() / "artifacts"
         self.name = name
+        self._environment = dict(os.environ)  # starting Ray changes the live one under the logging thread
         try:
             self._id = self._find()
         except sqlite3.DatabaseError:
@@ -134,9 +136,10 @@ class EmbeddedExperiment:
     @property
     def id(self) -> int | None:
         """Creating an experiment takes MLflow seconds, so it is left until needed, and to a process of its own."""
-        if not self._id:
+        if self._id is None:
             script = f"import sys; from {open_client.__module__} import create_embedded; create_embedded(*sys.argv[1:])"
-            done = subprocess.run([sys.executable, "-Pc", script, self.database.parent, self.name], capture_output=True)
+            command = [sys.executable, "-Pc", script, str(self.database.parent), self.name]
+            done = subprocess.run(command, env=self._environment, capture_output=True)
             if done.returncode:
                 raise OSError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
             self._id = self._find()
@@ -154,7 +157,7 @@ class EmbeddedExperiment:
             "SELECT value, run_uuid FROM runs JOIN tags USING (run_uuid) WHERE key = 'run_key' "
             "AND experiment_id = ? AND status = 'FINISHED' AND lifecycle_stage = 'active'"
         )
-        return dict(self._rows(query, self._id)) if self._id else {}
+        return {} if self._id is None else dict(self._rows(query, self._id))
 
     def _folder(self, run_id: str) -> Path:
         return self.artifacts / run_id / "artifacts"

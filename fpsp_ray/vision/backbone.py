@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
 from fpsp_ray.config import Settings
 from fpsp_ray.core.steps import Reader, reader
 from fpsp_ray.errors import UserError
+from fpsp_ray.vision.frozen import fastest_precision, pretrained, stretched
 
 INPUT = 336, 448  # every image is stretched over this, as its maps are over the grid
 PATCHES = 24, 32
@@ -28,30 +28,14 @@ def tokens(settings: Settings) -> Reader:
 
 
 def _load(name: str) -> "Backbone":
-    import timm
-
     remedy = "Set backbone.model to a timm name, or to `colour`, which needs no download."
     try:
-        try:
-            network = timm.create_model(name, pretrained=True, num_classes=0, img_size=INPUT)
-        except TypeError:  # convolutional networks take any size, and have no such argument
-            network = timm.create_model(name, pretrained=True, num_classes=0)
-    except Exception as error:  # timm, the hub and its HTTP client share no base class
-        raise UserError(f"Cannot load the backbone {name!r}: {error}. {remedy}") from error
+        network = pretrained(name, remedy, img_size=INPUT)
+    except TypeError:  # convolutional networks take any size, and have no such argument
+        network = pretrained(name, remedy)
     if not hasattr(network, "forward_intermediates"):
         raise UserError(f"The backbone {name!r} does not expose its inner features. {remedy}")
     return Backbone(network.eval())
-
-
-def _stretched(image: np.ndarray, shape: tuple[int, int]) -> Tensor:
-    """(1, 3, height, width) in 0–1."""
-    pixels = np.array(Image.fromarray(image).resize(shape[::-1], Image.Resampling.BICUBIC))
-    return torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    """Only in hardware: emulated, it is slower than float32."""
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +45,9 @@ class Backbone:
     @torch.no_grad()
     def __call__(self, images: list[np.ndarray], device: torch.device) -> list[Tensor]:
         self.network.to(device)
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+        with fastest_precision(device):
             # One at a time, because a product's rounding depends on the size of its batch.
-            return [self._read(_stretched(image, INPUT).to(device)).half().cpu() for image in images]
+            return [self._read(stretched(image, INPUT).to(device)).half().cpu() for image in images]
 
     def _read(self, pixels: Tensor) -> Tensor:
         network: Any = self.network
@@ -81,7 +65,7 @@ def colour(images: list[np.ndarray], device: torch.device) -> list[Tensor]:
 
 def _colour(image: np.ndarray) -> Tensor:
     height, width = (side * COLOUR_PIXELS_PER_PATCH for side in COLOUR_PATCHES)
-    red, green, blue = _stretched(image, (height, width))[0]
+    red, green, blue = stretched(image, (height, width))[0]
     opponents = torch.stack([(red + green + blue) / 3, red - green, (red + green) / 2 - blue])
     hues = torch.stack([red - green.maximum(blue), green - red.maximum(blue), blue - red.maximum(green)])
     hues = torch.cat([hues, (red.minimum(green) - blue)[None]]).relu()

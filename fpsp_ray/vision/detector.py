@@ -34,11 +34,13 @@ def _ultralytics() -> Any:
     return ultralytics
 
 
-def _fetch(name: str) -> Path:
+def _fetch(asked: str | None) -> Path:
     """A file of the user's, or else one of ultralytics' released models, downloaded once by its own code."""
-    given, kept = Path(name).expanduser(), pooch.os_cache("fpsp_ray") / name
-    if given.is_file() or kept.is_file():
-        return given if given.is_file() else kept
+    if asked and (given := Path(asked).expanduser()).is_file():
+        return given
+    name = asked or DEFAULT_WEIGHTS
+    if (kept := pooch.os_cache("fpsp_ray") / name).is_file():
+        return kept
     downloads = _ultralytics().utils.downloads
     if name not in downloads.GITHUB_ASSETS_NAMES:
         raise UserError(f"detector.weights={name} is neither a file nor a model that ultralytics publishes.")
@@ -108,5 +110,5 @@ class _Detector:
 
 @reader(reads=("detector",))
 def detections(settings: Settings) -> Reader:
-    file = _fetch(settings.detector.weights or DEFAULT_WEIGHTS)
+    file = _fetch(settings.detector.weights)
     return _Detector(file.name, file.read_bytes(), settings.detector.confidence)

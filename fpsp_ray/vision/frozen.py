@@ -1,23 +1,37 @@
-"""A fixed convolutional network as a Reader."""
+"""What the pretrained networks share, and a fixed convolutional one as a Reader."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from fpsp_ray.errors import UserError
-from fpsp_ray.vision.backbone import _has_bfloat16, _stretched
 
 
-def pretrained(name: str, remedy: str) -> Any:
+def pretrained(name: str, remedy: str, **options: Any) -> Any:
     import timm
 
     try:
-        return timm.create_model(name, pretrained=True, num_classes=0)
+        return timm.create_model(name, pretrained=True, num_classes=0, **options)
+    except TypeError:
+        raise
     except Exception as error:  # timm, the hub and its HTTP client share no base class
         raise UserError(f"Cannot load {name!r}: {error}. {remedy}") from error
+
+
+def stretched(image: np.ndarray, shape: tuple[int, int]) -> Tensor:
+    """(1, 3, height, width) in 0–1."""
+    pixels = np.array(Image.fromarray(image).resize(shape[::-1], Image.Resampling.BICUBIC))
+    return torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
+
+
+def fastest_precision(device: torch.device) -> torch.autocast:
+    """Bfloat16 on a processor that has it in hardware. Emulated, it is slower than float32."""
+    enabled = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +46,8 @@ class Frozen:
         network = self.network.eval().to(device)
         mean, std = torch.tensor([self.mean, self.std])[..., None, None]
         inputs = (
-            ((_stretched(image, self.shape) - mean) / std).to(device, memory_format=torch.channels_last)
+            ((stretched(image, self.shape) - mean) / std).to(device, memory_format=torch.channels_last)
             for image in images
         )
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+        with fastest_precision(device):
             return [network(pixels)[0].half().contiguous().cpu() for pixels in inputs]

@@ -152,7 +152,9 @@ def test_every_system_runs_on_a_small_study_whose_names_are_hostile(dataset, tmp
 
 
 def test_two_workers_reach_the_weights_of_one_and_a_diverged_run_fails_alone(stored, dataset, tmp_path):
-    (tmp_path / "mine.yaml").write_text("tau: 0\ncases: [{train.workers: [1, 2]}, {train.rate: 1e30}]")
+    (tmp_path / "mine.yaml").write_text(
+        "tau: 0\ncases: [{train.workers: [1, 2]}, {train.rate: 1e30, train.workers: 2}]"
+    )
     printed = fpsp("sweep", "mine.yaml", "--data", stored, "--out", "out", cwd=tmp_path, code=1)
     assert "3 scored, 0 reused, 1 failed" in printed and "diverged" in printed
     one, two = (load_file(path) for path in (tmp_path / "fpsp-runs/cache/network").iterdir())

@@ -46,6 +46,19 @@ def test_the_range_of_tau_comes_from_the_pool_alone(dataset):
     assert values(planned(scrambled(dataset, parts.pool, parts.train), "tau"), "tau") != taus
 
 
+def test_the_median_tau_of_a_split_does_not_depend_on_the_other_splits(dataset):
+    both = planned(dataset, "tau", "tau=median", "method=fpsp", "seed=0,1")
+    alone = [values(planned(dataset, "tau", "tau=median", f"seed={seed}"), "tau") for seed in (0, 1)]
+    assert alone[0] != alone[1] and values(both, "tau") == alone[0] | alone[1]
+    assert {Results(both).label(run) for run in both.runs.values()} == {"usm", "fpsp ais shots=16 tau=median"}
+
+
+def test_recorded_maps_get_the_lower_median_of_single_viewers(dataset):
+    plan = planned(dataset, "tau", "tau=median", "method=fpsp", "blend.maps=predicted,recorded")
+    taus = {run.used["blend.maps"]: run.used["tau"] for run in plan.runs.values() if "tau" in run.used}
+    assert 0.3 < taus["recorded"] < taus["predicted"] - 0.05
+
+
 @pytest.mark.parametrize("name", ["tau", "shots", "selection", "paper", "ablation"])
 def test_shipped_sweeps_adapt_to_a_small_study_without_images_and_name_each_run_apart(dataset, gaze_alone, name):
     for data in (dataset, gaze_alone):

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from fpsp_ray.api import Study, UserError, Viewer, personalize
-from fpsp_ray.core.maps import finish
+from fpsp_ray.core.maps import finish, resize
 from fpsp_ray.data.stored import write_dataset
 from fpsp_ray.pipeline.builder import Builder
 from fpsp_ray.pipeline.evaluate import fit_viewers, task
@@ -39,7 +39,7 @@ def scored_maps(dataset, settings):
     run = bench.run(SETTINGS | settings)
     scenes = bench.scenes(run)
     (fits,) = fit_viewers([task(run, bench.builder)], **scenes)
-    return run.split, finish(fits[0].predict(scenes["target"]), 0.01)
+    return run.split, finish(resize(fits[0].predict(scenes["target"]), (28, 40)), 0.01)
 
 
 def test_the_three_commands_give_the_maps_that_the_sweep_scored(dataset, tmp_path):
@@ -97,6 +97,10 @@ def test_nothing_of_the_users_is_overwritten(dataset, viewer, tmp_path):
     viewer.save(tmp_path / "viewer")
     with pytest.raises(UserError, match="exists already"):
         viewer.save(tmp_path / "viewer")
+    viewer.save(tmp_path / "viewer", overwrite=True)
+    (tmp_path / "viewer/recording.csv").touch()
+    with pytest.raises(UserError, match=r"also holds recording\.csv"):
+        viewer.save(tmp_path / "viewer", overwrite=True)
     with pytest.raises(UserError, match="over, the images"):
         write_predictions(viewer, [dataset.files[0]], dataset.files[0].parent)
     twin = shutil.copy(dataset.files[0], tmp_path)

@@ -68,6 +68,8 @@ def test_the_command_line_replaces_the_files_values_in_every_case():
     sweep = read_sweep("ablation", ["tau=0.1,0.2", "SEED=[0, 1]", 'detector.weights="a,b.pt"'])
     assert all(case.axes["tau"] == [0.1, 0.2] and case.axes["seed"] == [0, 1] for case in sweep.cases)
     assert sweep.cases[0].axes["detector.weights"] == ["a,b.pt"]
+    names = [case.name for case in read_sweep("ablation", ["method=bayes", "bayes.offset=true"]).cases]
+    assert names[0] == "bayes" and not {"fpsp", "bayes with no offset"} & set(names)
     assert read_sweep("search", ["search.trials=7"]).search.trials == 7
 
 

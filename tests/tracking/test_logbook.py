@@ -63,6 +63,7 @@ def test_a_deleted_run_is_logged_again_and_a_deleted_experiment_is_refused(workd
     first, client = log(workdir, "mine", "ab"), open_client(workdir)
     client.delete_run(first.logged["a"])
     assert (first.added, log(workdir, "mine", "ab").added, log(workdir, "mine", "ab").added) == (2, 1, 0)
+    assert [log(workdir, "Default", "a").added for _ in range(2)] == [1, 0]
     client.delete_experiment(str(first.experiment.id))
     with pytest.raises(UserError, match="was deleted"):
         Logbook(workdir, "mine")

@@ -19,7 +19,7 @@ from fpsp_ray.data.importing.recordings import Tally, named_by_file
 from fpsp_ray.data.importing.tables import NoHeader
 from fpsp_ray.data.options import Geometry
 from fpsp_ray.data.published import read_published
-from fpsp_ray.data.stored import MARKER, read_dataset, write_dataset
+from fpsp_ray.data.stored import CONTENTS, MARKER, read_dataset, write_dataset
 from fpsp_ray.errors import UserError
 from fpsp_ray.files import check_free
 from fpsp_ray.vision.images import SUFFIXES, image_size, read_image
@@ -42,7 +42,7 @@ class Request:
 
 
 def import_study(request: Request, to: Path, overwrite: bool = False) -> Dataset:
-    check_free(to, MARKER, overwrite)
+    check_free(to, CONTENTS, overwrite)
     for path in filter(None, (*request.sources, request.images, request.boxes)):
         if not path.exists():
             raise UserError(f"There is no file or folder {path}. Check the path.")
