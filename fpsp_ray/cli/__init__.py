@@ -18,6 +18,7 @@ def run(*commands: Callable[..., None], name: str) -> None:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     for command in commands:
         app.command(command.__name__.rstrip("_"))(command)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Importing torch makes millions of objects, and collecting among them takes a fifth of a short command.
     gc.set_threshold(200_000)

@@ -70,13 +70,13 @@ class MultiTaskCNN(nn.Module):
         columns = features.detach(), _gate(usm).flatten(), differences.flatten(1)[:, None], weights.flatten(1)[:, None]
         cells = max(64, BLOCK_VALUES[usm.device.type] // self.biases[0].numel())
         blocks = zip(*(column.split(cells, -1) for column in columns), strict=True)
-        losses, slopes = zip(*(self._backpropagate_block(*block, deep) for block in blocks), strict=True)
+        losses, slopes = zip(*(self._backpropagate_block(deep, *block) for block in blocks), strict=True)
         features.backward(torch.cat(slopes, 1))
         return torch.stack(losses).sum()
 
     @torch.no_grad()
     def _backpropagate_block(
-        self, features: Tensor, gate: Tensor, differences: Tensor, weight: Tensor, deep: bool
+        self, deep: bool, features: Tensor, gate: Tensor, differences: Tensor, weight: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The loss on these cells, and its gradient by the features."""
         hidden, loss, last = self._hidden(features), features.new_zeros(()), DECODER_LAYERS - 1

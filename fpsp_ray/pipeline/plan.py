@@ -100,7 +100,7 @@ class Plan:
     def fitted(self, axes: Axes) -> Axes:
         """These axes with `tau: auto` worked out, and with shots that the dataset can give."""
         axes = dict(axes)
-        splits = {key: axes[key] for key in ("seed", "fold", "maps.sigma", "blend.maps") if key in axes}
+        splits: Axes = {key: axes[key] for key in ("seed", "fold", "maps.sigma", "blend.maps") if key in axes}
         flats = [resolve(self.planner.dataset, cell) for cell in cells(splits)]
         if "auto" in axes.get("tau", ()):
             axes["tau"] = list(dict.fromkeys([*self._taus(flats), *(tau for tau in axes["tau"] if tau != "auto")]))
