@@ -83,6 +83,7 @@ def read_images(stages: Sequence[Stage], builder: Builder, cache: Cache, workers
             compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=min(workers, len(blocks)), max_size=workers),
             num_cpus=1,
             num_gpus=gpus,
+            max_task_retries=2,  # by default, an image that kills its worker is tried for ever
         )
         title = f"Reading {len(paths):,} images ({', '.join(dict.fromkeys(names))})"
         with progress(title, sum(map(len, wanted.values()))) as advance:

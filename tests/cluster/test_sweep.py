@@ -175,6 +175,7 @@ def test_ais_on_real_detections_reads_each_image_once(osie, shared, tmp_path):
     printed = fpsp(*arguments, weights, "seed=0,1", "tau=0", cwd=tmp_path)
     splits = json.loads((tmp_path / "out/splits.json").read_text())
     assert f"Reading {len({*splits['0']['train'], *splits['1']['train']})} images (detections)" in printed
+    assert "core_worker" not in printed
     assert "Would read" not in fpsp(*arguments, weights, "maps.sigma=30", "--dry-run", cwd=tmp_path)
     exhibit = Outcome.load(tmp_path / "out").exhibit
     classes = dict(zip(exhibit["selected_images"], exhibit["selected_boxes"][..., 4], strict=True))
