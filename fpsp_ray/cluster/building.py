@@ -38,8 +38,8 @@ class Building:
     def build(self, stages: Sequence[Stage]) -> dict[str, str]:
         """Takes stages with their inputs first, and gives the cause for each one that could not be built."""
         self.todo = {stage.key: stage for stage in stages}
-        weights = {stage.key: 1 + 4 * stage.heavy + 25 * (stage.heavy and stage.kind == "model") for stage in stages}
-        models = sum(stage.heavy and stage.kind == "model" for stage in stages)
+        weights = {stage.key: 1 + 4 * stage.heavy + 25 * stage.trains for stage in stages}
+        models = sum(stage.trains for stage in stages)
         try:
             with progress(f"Training {models} model(s)" if models else "Preparing", sum(weights.values())) as advance:
                 self._work(weights, advance)

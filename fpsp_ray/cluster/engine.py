@@ -87,9 +87,7 @@ class Engine(ExitStack):
         shared, _, scratch = self._started()
         from fpsp_ray.cluster.building import Building
 
-        slots, share = self._placement(
-            max(1, sum(stage.heavy and stage.kind == "model" for stage in rest) or len(rest))
-        )
+        slots, share = self._placement(sum(stage.trains for stage in rest) or len(rest))
         failures = Building(shared, self.cache, slots, share, scratch).build(rest)
         shared.forget()  # scoring needs other stages, and the memory
         return failures

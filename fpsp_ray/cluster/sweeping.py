@@ -123,7 +123,7 @@ def _describe(plan: Plan, engine: Engine) -> None:
     stored = engine.store.read(run.key for run in runs)
     missing = engine.builder.missing(stage for run in runs if run.key not in stored for stage in run.stages)
     lacking = {stage.key for stage in missing}
-    trained = [s for s in upstream(stage for run in runs for stage in run.stages) if s.heavy and s.kind == "model"]
+    trained = [s for s in upstream(stage for run in runs for stage in run.stages) if s.trains]
     new = Counter(stage.name for stage in trained if stage.key in lacking)
     names = ", ".join(f"{count} {name}" for name, count in new.items())
     out.print(

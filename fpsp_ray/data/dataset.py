@@ -26,6 +26,10 @@ class Fixations:
     y: np.ndarray
     duration: np.ndarray  # float32 seconds; NaN where unknown
 
+    @classmethod
+    def none(cls) -> "Fixations":
+        return cls(*np.zeros((2, 0), np.int32), *np.zeros((3, 0), np.float32))
+
     def __len__(self) -> int:
         return len(self.x)
 

@@ -50,18 +50,18 @@ def _pictures(runs: list[Run], dataset: Dataset, builder: Builder) -> Tensors:
         maps = torch.stack([fit.predict(targets) for fit in fits[:VIEWERS]])
         predicted.append(finish(resize(maps, shape), run.used["maps.floor"]))
 
-    def shown(images: np.ndarray, prefix: str) -> Tensors:
-        pool = gaze(dataset.subset(first.split.pool, images), shape)
-        found = {"images": torch.from_numpy(images), "usm": finish(pool["gaze"].sum(1), 0)}
+    def shown(images: np.ndarray, usm: torch.Tensor, prefix: str) -> Tensors:
+        found = {"images": torch.from_numpy(images), "usm": usm}
         if dataset.files:
             found["photos"] = torch.from_numpy(np.stack([read_image(dataset.files[i], PHOTO) for i in images]))
         return {prefix + name: tensor for name, tensor in found.items()}
 
     pictures = {"truth": truth.transpose(0, 1), "predicted": torch.stack(predicted)}
-    pictures |= shown(first.split.test[:IMAGES], "") | {"usm": builder.scenes(first.usm)["usm"][:IMAGES]}
+    pictures |= shown(first.split.test[:IMAGES], builder.scenes(first.usm)["usm"][:IMAGES], "")
     if ranking := first.recipe.ranking:
         rows = list(selected_images(first.recipe, builder)[:SELECTED])
-        pictures |= shown(first.split.train[rows], "selected_")
+        pool = gaze(dataset.subset(first.split.pool, first.split.train[rows]), shape)
+        pictures |= shown(first.split.train[rows], finish(pool["gaze"].sum(1), 0), "selected_")
         if "boxes" in ranking.inputs.stages:
             pictures["selected_boxes"] = builder.scenes(ranking.inputs)["boxes"][rows]
     return pictures

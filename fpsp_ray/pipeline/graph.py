@@ -127,7 +127,7 @@ class Graph:
             if stage := stages.get(tuple(flat[key] for key in keys)):
                 return stage
         stage = self._named(source, side, flat) if isinstance(source, str) else self._declared(source, side, flat)
-        keys = tuple(sorted(stage.reads | ({"detector.weights"} if source == "boxes" else set())))
+        keys = tuple(sorted(stage.reads))
         known.setdefault(keys, {})[tuple(flat[key] for key in keys)] = stage
         return stage
 

@@ -47,10 +47,12 @@ class Results:
         words = [run.used[key] for key in ("method", "selection") if key in run.used]
         shown = run.used | ({"tau": "median"} if run.key in self.plan.at_median else {})
         words += [f"{key}={shown[key]}" for key in ("shots", "tau") if key in run.used]
-        usual = self.plan.usual
-        others = [key for key in self._swept if key in run.used and key not in (*COLUMNS[:4], *REPEATS)]
-        odd = [key for key in others if run.used[key] != usual[key]]
-        return " ".join([*words, *(f"{key}={_spelt(run.used[key])}" for key in odd)])
+        return " ".join([*words, *self._unusual(run, self._swept)])
+
+    def _unusual(self, run: Run, keys: Iterable[str]) -> list[str]:
+        """`key=value` for those of `keys` that are not at their default, and that a name does not give anyway."""
+        others = [key for key in keys if key in run.used and key not in (*COLUMNS[:4], *REPEATS)]
+        return [f"{key}={_spelt(run.used[key])}" for key in others if run.used[key] != self.plan.usual[key]]
 
     def name(self, run: Run) -> str:
         """Names the run. What varies comes first, because MLflow's tables cut a name short."""
@@ -58,9 +60,8 @@ class Results:
         words.sort(key=lambda word: word.partition("=")[0] not in self._swept)
         repeats = [f"{key}={run.used[key]}" for key in REPEATS if key in self.axes and run.used.get(key) is not None]
         # Other commands write to the same experiment, so what this one fixed is said too.
-        fixed = [key for key in self.axes if key in run.used and key not in (*self._swept, *COLUMNS[:4], *REPEATS)]
-        odd = [f"{key}={_spelt(run.used[key])}" for key in fixed if run.used[key] != self.plan.usual[key]]
-        return " ".join([method, *words, *odd, *repeats])
+        fixed = self._unusual(run, (key for key in self.axes if key not in self._swept))
+        return " ".join([method, *words, *fixed, *repeats])
 
     def subjects(self, run: Run) -> list[str]:
         return [self.dataset.subjects[i] for i in run.split.held_out]

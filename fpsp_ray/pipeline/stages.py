@@ -60,6 +60,10 @@ class Stage:
     heavy: bool = False
     entries: tuple[tuple[str, Path], ...] = ()  # each image's key and file
 
+    @property
+    def trains(self) -> bool:
+        return self.heavy and self.kind == "model"
+
 
 def upstream(stages: Iterable[Stage], stop: Callable[[Stage], bool] = lambda stage: False) -> list[Stage]:
     """These stages and all they depend on, inputs first, leaving out whatever lies at or behind a `stop`."""

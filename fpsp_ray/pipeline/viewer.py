@@ -67,8 +67,7 @@ class Viewer:
         size, pool, study = np.array([image_size(image)]), self.study.pool, self.study.manifest
         files = (image,) if study.has_images else None
         if pool is None:
-            nobody = Fixations(*np.zeros((2, 0), np.int32), *np.zeros((3, 0), np.float32))
-            return Dataset(study.dataset, (), (image.name,), size, np.ones(1), nobody, files)
+            return Dataset(study.dataset, (), (image.name,), size, np.ones(1), Fixations.none(), files)
         matches = [i for i, name in enumerate(pool.images) if f"/{image.absolute().as_posix()}".endswith(f"/{name}")]
         index = max(matches, key=lambda i: len(pool.images[i]), default=None)
         if index is None or (pool.sizes[index] != size).any() or not pool.viewed[index].any():

@@ -138,10 +138,9 @@ def _from_maps(
     index = {image: i for i, image in enumerate(used)}
     matched = {(subject, index[image]): file for (subject, image), file in matched.items()}
     cells = maps.read_maps(matched, subjects, sizes, sigmas, request.geometry, tally)
-    none = Fixations(*np.zeros((2, 0), np.int32), *np.zeros((3, 0), np.float32))
     names, paths = tuple(catalogue.names[i] for i in used), tuple(files[i] for i in used)
     tally.dropped["image(s) with no gaze"] += len(files) - len(used)
-    return _viewed(Dataset("", subjects, names, sizes, sigmas, none, paths, maps=cells), tally)
+    return _viewed(Dataset("", subjects, names, sizes, sigmas, Fixations.none(), paths, maps=cells), tally)
 
 
 def _sizes(files: Sequence[Path], used: np.ndarray) -> np.ndarray:
