@@ -11,10 +11,10 @@ import torch
 
 from fpsp_ray.cluster.engine import Engine
 from fpsp_ray.core.maps import pool_mean
-from fpsp_ray.core.scenes import Scenes
+from fpsp_ray.core.scenes import UNIVERSAL, Scenes
 from fpsp_ray.core.scoring import score
-from fpsp_ray.core.universal import UNIVERSAL
-from fpsp_ray.data.gaze import gaze, grid
+from fpsp_ray.data.gaze import gaze
+from fpsp_ray.data.grid import grid
 from fpsp_ray.data.sources import open_dataset
 from fpsp_ray.pipeline.plan import resolve
 from fpsp_ray.pipeline.runs import Planner

@@ -8,14 +8,15 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import stock
 from benchmarks.measure import Inputs, row, timed
-from fpsp_ray.config import validate
-from fpsp_ray.core.blend import pool_maps
 from fpsp_ray.core.metrics import cc
 from fpsp_ray.core.scenes import Scenes, Weighted
 from fpsp_ray.core.scoring import score
-from fpsp_ray.core.training import Trainer, learning_rate
-from fpsp_ray.data.gaze import gaze, grid
+from fpsp_ray.data.gaze import gaze
+from fpsp_ray.data.grid import grid
 from fpsp_ray.data.sources import open_dataset
+from fpsp_ray.methods.fpsp.blend import pool_maps
+from fpsp_ray.methods.fpsp.training import Trainer, learning_rate
+from fpsp_ray.pipeline.config import validate
 
 
 def _psm_maps(inputs: Inputs, images: int) -> torch.Tensor:

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from torch import Tensor, nn
 
-from fpsp_ray.core.network import MultiTaskCNN
+from fpsp_ray.methods.fpsp.network import MultiTaskCNN
 
 EPSILON = 2.2204e-16
 

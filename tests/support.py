@@ -39,7 +39,8 @@ def scrambled(dataset, subjects, images):
 def score_maps(predicted, truth):
     """The scorer's mean CC, Sim and KLdiv of (n, H, W) maps, with no floor."""
     recorded = Scenes({"gaze": truth[:, None], "viewed": torch.ones(len(truth), 1, dtype=torch.bool)})
-    return list(score([(0, lambda targets: targets["usm"])], Scenes({"usm": predicted}), recorded, 0, CPU)[0].values())
+    scores = score([(0, lambda targets: targets["usm"])], Scenes({"usm": predicted}), recorded, 0, CPU)
+    return [float(own.double().mean()) for own in scores.values()]
 
 
 class Bench:

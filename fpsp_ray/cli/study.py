@@ -29,7 +29,7 @@ def select(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit on all of a dataset's viewers, and choose the images to show a new participant."""
-    from fpsp_ray.pipeline.sweepfile import POOL_TAUS, read_overrides
+    from fpsp_ray.experiment.sweepfile import POOL_TAUS, read_overrides
 
     axes = read_overrides([*(overrides or ()), *([f"shots={shots}"] if shots else ())])
     if several := [key for key, values in axes.items() if len(values) > 1 or (key == "tau" and values[0] in POOL_TAUS)]:
@@ -97,7 +97,7 @@ def predict(
     to: Annotated[Path, Option(metavar="DIR", help="Gets <stem>.npy and <stem>.png for each image.")],
 ) -> None:
     """Predict where a viewer will look."""
-    from fpsp_ray.pipeline.overlay import Viewer, write_predictions
+    from fpsp_ray.study.predictions import Viewer, write_predictions
 
     loaded = Viewer.load(viewer)
     count = write_predictions(loaded, images, to)

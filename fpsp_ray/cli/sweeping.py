@@ -23,7 +23,7 @@ def sweep(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be trained, scored and reused.")] = False,
 ) -> None:
     """Run a sweep, log each run to MLflow, and write a report."""
-    from fpsp_ray.pipeline.sweepfile import read_sweep
+    from fpsp_ray.experiment.sweepfile import read_sweep
 
     chosen = read_sweep(name, overrides or ())
     from fpsp_ray.cluster.sweeping import run_sweep

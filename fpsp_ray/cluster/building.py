@@ -78,7 +78,7 @@ class Building:
         """Whether the driver built a light stage, after which there may be more to start."""
         ready = self._ready()
         heavy = [stage for stage in ready if stage.heavy]
-        parallel = [stage for stage in heavy if stage.settings.train.workers > 1]
+        parallel = [stage for stage in heavy if dict(stage.settings).get("train.workers", 1) > 1]
         if parallel or any(actor is None for _, actor in self.running.values()):
             # A group needs all its CPUs at once, which idle actors would hold for ever. So it runs alone.
             self._dismiss()

@@ -10,9 +10,9 @@ from huggingface_hub import try_to_load_from_cache
 
 from fpsp_ray.cluster.capacity import Capacity, absent_nodes
 from fpsp_ray.cluster.start import connected
-from fpsp_ray.config import DEFAULTS
 from fpsp_ray.console import out
 from fpsp_ray.errors import UserError
+from fpsp_ray.pipeline.config import DEFAULTS
 from fpsp_ray.tracking.server import is_embedded, open_client, shown_uri
 from fpsp_ray.vision.detector import DEFAULT_WEIGHTS
 

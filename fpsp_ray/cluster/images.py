@@ -13,12 +13,12 @@ from safetensors.torch import load, save
 
 from fpsp_ray.cluster.sharing import worker_device
 from fpsp_ray.console import progress
-from fpsp_ray.core.steps import Reader
+from fpsp_ray.core.declarations import Reader
+from fpsp_ray.data.images import read_image
 from fpsp_ray.errors import UserError
 from fpsp_ray.pipeline.builder import Builder
 from fpsp_ray.pipeline.cache import Cache
 from fpsp_ray.pipeline.stages import Stage
-from fpsp_ray.vision.images import read_image
 
 BLOCK_IMAGES = 16
 

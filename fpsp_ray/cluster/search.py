@@ -14,9 +14,9 @@ from fpsp_ray.cluster.engine import Engine
 from fpsp_ray.console import err
 from fpsp_ray.data.splits import fold_count
 from fpsp_ray.errors import UserError
+from fpsp_ray.experiment.sweepfile import Axes
 from fpsp_ray.pipeline.plan import Plan
 from fpsp_ray.pipeline.runs import SETUP, Run
-from fpsp_ray.pipeline.sweepfile import Axes
 from fpsp_ray.tracking.statistics import METRICS
 
 ROUND = 10  # trials proposed at once; fixed, so that the path does not depend on the number of workers

@@ -9,7 +9,7 @@ from fpsp_ray.data.sources import open_dataset
 from fpsp_ray.errors import UserError
 from fpsp_ray.files import check_free, new_folder
 from fpsp_ray.pipeline.plan import resolve
-from fpsp_ray.pipeline.study import CONTENTS, Design, Study
+from fpsp_ray.study.study import MARKER, Design, Study
 
 
 def select(
@@ -21,7 +21,7 @@ def select(
     overwrite: bool = False,
 ) -> Study:
     """Fits on all of a dataset's viewers, and writes a study into `to`. `settings` are by dotted key."""
-    check_free(Path(to), CONTENTS, overwrite)
+    check_free(Path(to), MARKER, overwrite)
     dataset = open_dataset(str(data), Path(workdir))
     suited = {"method": "bayes", "selection": "random", "protocol": "unseen" if dataset.files else "seen"}
     flat = resolve(dataset, {**suited, **(settings or {})})
@@ -30,5 +30,5 @@ def select(
         engine.request(flat["train.workers"], flat["train.gpus"])
         if failures := engine.build(design.stages):
             raise UserError(f"The study could not be fitted. {next(iter(failures.values()))}")
-    with new_folder(Path(to), CONTENTS, overwrite) as folder:
+    with new_folder(Path(to), MARKER, overwrite) as folder:
         return design.write(engine.builder, folder)

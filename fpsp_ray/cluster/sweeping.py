@@ -11,16 +11,16 @@ from filelock import Timeout
 from fpsp_ray.cluster.engine import Engine
 from fpsp_ray.console import err, out
 from fpsp_ray.data.sources import open_dataset
+from fpsp_ray.experiment.sweepfile import Sweep
 from fpsp_ray.pipeline.evaluate import Record
 from fpsp_ray.pipeline.outcome import FILES, Outcome
 from fpsp_ray.pipeline.plan import Plan
 from fpsp_ray.pipeline.results import Results
 from fpsp_ray.pipeline.runs import Planner
 from fpsp_ray.pipeline.stages import digest, upstream
-from fpsp_ray.pipeline.sweepfile import Sweep
+from fpsp_ray.report.terminal import show
 from fpsp_ray.tracking.entries import Entry
 from fpsp_ray.tracking.logbook import Logbook
-from fpsp_ray.tracking.terminal import show
 
 
 def run_sweep(
@@ -109,7 +109,7 @@ def _finish(results: Results, engine: Engine, logbook: Logbook, search: dict | N
     outcome.save(folder)
     report, saved = folder / "report.html", max((folder / name).stat().st_mtime_ns for name in FILES)
     if not all(file.exists() and file.stat().st_mtime_ns > saved for file in (report, folder / "summary.csv")):
-        from fpsp_ray.tracking.report.single import publish
+        from fpsp_ray.report.single import publish
 
         publish(outcome, folder)
     if records:

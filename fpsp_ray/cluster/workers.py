@@ -10,10 +10,10 @@ from typing import Any
 import ray
 
 from fpsp_ray.cluster.sharing import Parcel, pack, unpack, worker_device
-from fpsp_ray.config import Settings
+from fpsp_ray.core.declarations import Job
 from fpsp_ray.core.scenes import Tensors
-from fpsp_ray.core.steps import Job
 from fpsp_ray.pipeline.builder import compute
+from fpsp_ray.pipeline.config import Settings
 from fpsp_ray.pipeline.evaluate import cause
 
 REPORT_SECONDS = 0.25

@@ -1,1 +1,1 @@
-"""Tensors in, tensors out: maps, metrics, the network, selection and the personalizers."""
+"""Maps, metrics, scoring, and the declarations that a method is written against."""

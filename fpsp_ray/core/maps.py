@@ -5,17 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-CELLS_PER_SIGMA = 1.6
 EPSILON = 2.2204e-16  # that of the MIT benchmark's KLdiv
 # Cutting the tails keeps denormal numbers, which are very slow, out of every later product.
 TAIL_SIGMAS = 6
 BLOCK_FIXATIONS = 8192
-
-
-def grid_shape(sigmas_high: float, sigmas_wide: float) -> tuple[int, int]:
-    """The smallest grid that resolves the blur of an image so many σ high and wide. The network halves it twice."""
-    height, width = (max(8, 4 * math.ceil(CELLS_PER_SIGMA * side / 4 - 1e-6)) for side in (sigmas_high, sigmas_wide))
-    return height, width
 
 
 def _bells(centres: Tensor, sigmas: Tensor, cells: int) -> Tensor:

@@ -108,3 +108,15 @@ class Weighted:
 
     def __call__(self, targets: Scenes) -> Tensor:
         return torch.einsum("k,nkhw->nhw", self.weights, targets.derived(self.bases, *self.arguments))
+
+
+def _alone(targets: Scenes, name: str) -> Tensor:
+    return targets[name][:, None]
+
+
+def from_layer(name: str) -> Weighted:
+    """The prediction that is one layer of maps, as it stands."""
+    return Weighted(_alone, torch.ones(1), (name,))
+
+
+UNIVERSAL = from_layer("usm")

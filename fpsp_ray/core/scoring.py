@@ -29,7 +29,7 @@ class _Batch:
     bases: Callable[..., Tensor]
     arguments: tuple[Hashable, ...]
     weights: Tensor  # (R, K)
-    rows: slice  # of the totals
+    rows: slice  # of the scores
 
 
 def _whole(targets: Scenes, predict: Predictor) -> Tensor:
@@ -66,14 +66,14 @@ def _bases(
 @torch.no_grad()
 def score(
     predictions: Sequence[tuple[int, Predictor]], targets: Scenes, truth: Scenes, floor: float, device: torch.device
-) -> list[dict[str, float]]:
-    """Each (viewer, predictor)'s mean scores over the test images that the viewer saw.
+) -> dict[str, Tensor]:
+    """Each metric's scores (predictions, images), on the CPU. They are NaN where the viewer did not see the image.
 
     `truth` has the held-out viewers' `gaze` and `viewed`. With `hits` and `center_prior`, fixations are scored too.
     """
     batches, rows = _batches(predictions, device)
     names = MAP_METRICS + (FIXATION_METRICS if "hits" in truth else ())
-    totals = torch.zeros(max(rows) + 1, len(names), dtype=torch.float64, device=device)
+    found = torch.empty(len(targets), max(rows) + 1, len(names), device=device)
     shape = tuple(truth["gaze"].shape[2:])
     for start in range(0, len(targets), CHUNK_IMAGES):
         scenes, recorded = (side.take(slice(start, start + CHUNK_IMAGES)) for side in (targets, truth))
@@ -82,9 +82,9 @@ def score(
         for batch in batches:
             bases = scenes.derived(_bases, batch.bases, batch.arguments, shape, device)
             scores = _score_chunk(batch, bases, truths[batch.viewer], recorded, floor)
-            totals[batch.rows] += scores.where(viewed[:, batch.viewer, None, None], 0).sum(0)
-    trials = truth["viewed"].sum(0)[[viewer for viewer, _ in predictions]]
-    return [dict(zip(names, means, strict=True)) for means in (totals.cpu()[rows] / trials[:, None]).tolist()]
+            scores = scores.where(viewed[:, batch.viewer, None, None], torch.nan)
+            found[start : start + CHUNK_IMAGES, batch.rows] = scores
+    return dict(zip(names, found.cpu()[:, rows].permute(2, 1, 0), strict=True))
 
 
 def _score_chunk(batch: _Batch, bases: Tensor, truth: Truth, recorded: Scenes, floor: float) -> Tensor:

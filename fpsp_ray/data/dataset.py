@@ -9,11 +9,7 @@ from typing import Any
 import numpy as np
 
 from fpsp_ray.errors import UserError
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+from fpsp_ray.files import file_digest
 
 
 @dataclass(frozen=True, eq=False)

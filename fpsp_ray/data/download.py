@@ -8,8 +8,8 @@ from importlib import resources
 from pathlib import Path
 
 from fpsp_ray.console import err, progress
-from fpsp_ray.data.dataset import file_digest
 from fpsp_ray.errors import UserError
+from fpsp_ray.files import file_digest
 
 HOST, MIRROR = "https://raw.githubusercontent.com", "FPSP_DATA_MIRROR"
 TIMEOUT_SECONDS = 5, 30  # to connect, and between bytes

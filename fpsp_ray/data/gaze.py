@@ -3,26 +3,9 @@
 import numpy as np
 import torch
 
-from fpsp_ray.core.maps import grid_shape, normalise, render
+from fpsp_ray.core.maps import normalise, render
 from fpsp_ray.core.scenes import Tensors
 from fpsp_ray.data.dataset import Dataset
-from fpsp_ray.errors import UserError
-
-MAX_GRID_CELLS = 256 * 256
-
-
-def grid(dataset: Dataset) -> tuple[int, int]:
-    """The one grid that all of a dataset's images are stretched over."""
-    if dataset.maps is not None:
-        return dataset.maps.shape[2], dataset.maps.shape[3]
-    wide, high = (dataset.sizes / dataset.sigmas[:, None]).max(0)
-    height, width = grid_shape(high, wide)
-    if height * width > MAX_GRID_CELLS:
-        raise UserError(
-            f"A blur of {dataset.sigmas.min():g} px needs a grid of {width}×{height} cells, and the limit is "
-            f"{MAX_GRID_CELLS:,}. Raise maps.sigma: about one degree of visual angle is usual."
-        )
-    return height, width
 
 
 def points(dataset: Dataset) -> Tensors:

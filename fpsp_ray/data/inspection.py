@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 from fpsp_ray.console import progress
 from fpsp_ray.core.metrics import cc
 from fpsp_ray.data.dataset import Dataset
-from fpsp_ray.data.gaze import gaze, grid
+from fpsp_ray.data.gaze import gaze
+from fpsp_ray.data.grid import grid
+from fpsp_ray.data.images import read_image
 from fpsp_ray.data.summary import printable, title
 from fpsp_ray.files import new_file
-from fpsp_ray.vision.images import read_image
 
 BLOCK_CELLS = 20_000_000
 COLUMNS, PANELS, PANEL_PIXELS, PANEL_POINTS = 4, 12, 480, 400

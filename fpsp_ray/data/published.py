@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from fpsp_ray.data.dataset import Dataset, Fixations, file_digest, natural_order
+from fpsp_ray.data.dataset import Dataset, Fixations, natural_order
 from fpsp_ray.data.geometry import image_sigmas, on_image, place
+from fpsp_ray.data.images import SUFFIXES, image_size
 from fpsp_ray.data.options import Geometry
 from fpsp_ray.errors import UserError
-from fpsp_ray.files import new_file
-from fpsp_ray.vision.images import SUFFIXES, image_size
+from fpsp_ray.files import file_digest, new_file
 
 OSIE_SIGMA = 24.0
 PSM_SIGMA = 48.0  # screen pixels: Judd's filter of 8 cycles per image

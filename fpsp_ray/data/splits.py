@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fpsp_ray.config import FOLDS
 from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.errors import UserError
 
+FOLDS = 5
 MIN_SUBJECTS, MIN_IMAGES = 3, 3
 
 

@@ -13,16 +13,15 @@ import pyarrow.parquet as pq
 import yaml
 from pydantic import Field, ValidationError
 
-from fpsp_ray.config import Count, Positive, Section
+from fpsp_ray.core.settings import Count, Positive, Section
 from fpsp_ray.data.dataset import Dataset, Fixations, natural_order
 from fpsp_ray.data.geometry import on_image
+from fpsp_ray.data.images import image_size
 from fpsp_ray.errors import UserError
 from fpsp_ray.files import new_folder
-from fpsp_ray.vision.images import image_size
 
 FORMAT = 1
 MARKER, TABLE = "dataset.yaml", "fixations.parquet"
-CONTENTS = MARKER, TABLE, "images", "boxes.npy", "maps.npy"
 NAMES, NUMBERS = ["subject", "image"], ["x", "y", "duration"]
 
 
@@ -63,7 +62,7 @@ def write_dataset(dataset: Dataset, folder: Path, overwrite: bool = False) -> No
     columns = dict(vars(dataset.fixations))
     for role, names in zip(NAMES, (dataset.subjects, dataset.images), strict=True):
         columns[role] = pa.DictionaryArray.from_arrays(columns[role], pa.array(names, pa.string()))
-    with new_folder(folder, CONTENTS, overwrite) as aside:
+    with new_folder(folder, MARKER, overwrite) as aside:
         fields = manifest.model_dump(mode="json", exclude_defaults=True)
         (aside / MARKER).write_bytes(yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, encoding="utf-8"))
         # Without Arrow's own schema, other programs read the names as plain strings.

@@ -1,1 +1,1 @@
-"""The stages, their keys and their store; a study and a viewer."""
+"""Stages, their keys, the cache, the store, and an outcome."""

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from fpsp_ray.config import Settings
+from fpsp_ray.core.declarations import Job, Reader
 from fpsp_ray.core.scenes import Scenes, Tensors
-from fpsp_ray.core.steps import Job, Reader
+from fpsp_ray.data.images import read_image
 from fpsp_ray.errors import UserError
 from fpsp_ray.pipeline.cache import Cache
+from fpsp_ray.pipeline.config import Settings
 from fpsp_ray.pipeline.stages import Inputs, Stage, upstream
-from fpsp_ray.vision.images import read_image
 
 IN_MEMORY = 8  # stages: about one split's
 
@@ -100,7 +100,7 @@ class Builder:
         return self._readers[key]
 
     def fetch(self, stage: Stage) -> Tensors:
-        if stage.kind == "source" or (stage.kind == "model" and not hasattr(stage.function, "step")):
+        if stage.kind == "source" or (stage.kind == "model" and not hasattr(stage.function, "declaration")):
             return stage.function()
         if stage.kind == "reader":
             return {stage.name: torch.stack([self._read(stage, *entry) for entry in stage.entries])}

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fpsp_ray.config import Settings
 from fpsp_ray.core.scenes import Fit, Scenes, Shots
 from fpsp_ray.core.scoring import score
 from fpsp_ray.errors import UserError
 from fpsp_ray.pipeline.builder import Builder
+from fpsp_ray.pipeline.config import Settings
 from fpsp_ray.pipeline.runs import Recipe, Run
 from fpsp_ray.pipeline.stages import Inputs
 
@@ -97,6 +97,7 @@ def _evaluate(tasks: Sequence[Task], floor: float, device: torch.device, scenes:
     fitted = list(fit_viewers(tasks, **scenes))
     predictions = [(viewer, fit.predict) for fits in fitted for viewer, fit in enumerate(fits)]
     scores = score(predictions, scenes["target"], scenes["truth"], floor, device)
+    scores = [{name: float(scores[name][i].double().nanmean()) for name in scores} for i in range(len(predictions))]
     if not all(math.isfinite(value) for row in scores for value in row.values()):
         raise ArithmeticError("The method's maps gave scores that are not finite.")
     rows = iter(scores)

@@ -9,11 +9,11 @@ from fpsp_ray.core.maps import finish, resize
 from fpsp_ray.core.scenes import Tensors
 from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.data.gaze import gaze
+from fpsp_ray.data.images import read_image
 from fpsp_ray.pipeline.builder import Builder
 from fpsp_ray.pipeline.evaluate import fit_viewers, selected_images, sides, task
 from fpsp_ray.pipeline.runs import Run
 from fpsp_ray.pipeline.stages import digest
-from fpsp_ray.vision.images import read_image
 
 VERSION = 1
 IMAGES, VIEWERS, SELECTED = 3, 3, 10

@@ -1,4 +1,4 @@
-"""From what functions declare (`core/steps.py`) to the stages of one split."""
+"""From what functions declare (`core/declarations.py`) to the stages of one split."""
 
 import inspect
 import pkgutil
@@ -8,25 +8,21 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from fpsp_ray.config import DEFAULTS, METHODS, Settings, validate
+from fpsp_ray.core.declarations import Declaration as Step
+from fpsp_ray.core.declarations import Input
 from fpsp_ray.core.scenes import Tensors
-from fpsp_ray.core.steps import Input, Step
-from fpsp_ray.core.universal import recorded_usm
-from fpsp_ray.data.dataset import file_digest
+from fpsp_ray.core.settings import Settings
 from fpsp_ray.errors import UserError, unknown
+from fpsp_ray.files import file_digest
+from fpsp_ray.methods import LAYERS as DECLARED
+from fpsp_ray.methods import METHODS
+from fpsp_ray.methods.universal import recorded_usm
+from fpsp_ray.pipeline.config import DEFAULTS
 from fpsp_ray.pipeline.sides import Side
 from fpsp_ray.pipeline.stages import Inputs, Stage, Unavailable, digest
 
 Flat = Mapping[str, Any]
 
-# Imported only when a run needs them.
-DECLARED = {
-    "features": "fpsp_ray.vision.features:features",
-    "tokens": "fpsp_ray.vision.backbone:tokens",
-    "predicted": "fpsp_ray.core.training:predicted",
-    "saliency": "fpsp_ray.core.readout:saliency",
-    "detections": "fpsp_ray.vision.detector:detections",
-}
 WEIGHTS = ("detector.weights", "salgan.weights")
 PLACEMENT = ("train.gpus",)  # says where work runs, and changes no result
 
@@ -53,14 +49,12 @@ def load(name: str) -> Callable[..., Any]:
 def step_of(function: Callable[..., Any], *reads: str) -> Step:
     """An undecorated function gets whatever costs nothing extra, and is taken to read `reads`."""
     plain = Input("usm"), Input("gaze", optional=True), Input("pixels", optional=True)
-    return getattr(function, "step", None) or Step("function", plain, reads, heavy=False, version=1)
+    return getattr(function, "declaration", None) or Step("function", plain, reads)
 
 
 @cache
 def identity(function: Callable[..., Any]) -> tuple[str, int | str]:
     """Our functions have versions. A user's changes whenever its file does."""
-    if is_ours(function):
-        return function.__name__, step_of(function).version
     return function.__name__, file_digest(Path(sys.modules[function.__module__].__file__ or ""))
 
 
@@ -74,7 +68,7 @@ def expand(reads: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def only(flat: Flat, keys: Iterable[str]) -> Settings:
-    return validate({key: flat[key] for key in keys})
+    return Settings({key: flat[key] for key in keys})
 
 
 def method_step(method: Callable[..., Any]) -> Step:
@@ -170,6 +164,6 @@ class Graph:
             settings=only(flat, keys),
             inputs=inputs,
             reads=frozenset(keys).union(*(stage.reads for stage in inputs.stages.values())),
-            heavy=step.heavy,
+            heavy=step.gpu and step.kind != "reader",
             entries=entries,
         )

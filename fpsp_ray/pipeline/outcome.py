@@ -10,14 +10,17 @@ import numpy as np
 import pandas as pd
 
 from fpsp_ray.errors import UserError
-from fpsp_ray.files import write_bytes
+from fpsp_ray.files import write_outputs
+from fpsp_ray.pipeline.migration import from_format_1
 
-FORMAT = 1
+FORMAT = 2
 FILES = "results.parquet", "exhibit.npz", "splits.json", "sweep.json"
-REPEATS = ("seed", "fold", "draw")  # settings that repeat a configuration, and do not make a new one
+REPORT_FILES = "summary.csv", "summary.tex", "report.html"
+REPEATS = ("seed", "fold", "draw", "test.subject")  # settings that repeat a configuration, and do not make a new one
+IMAGE_GROUPS = 32
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Outcome:
     """`results` has a row per run and held-out subject, with these columns.
 
@@ -26,10 +29,16 @@ class Outcome:
     label        the configuration's name: the same for runs that differ only in REPEATS
     case         the sweep file's name for it, such as "no deep supervision", or null
     control_key  the run_key of the `usm` run to pair with; a `usm` run has its own
-    blind        True if the method never sees anyone's gaze on the test image, so that only `unseen` is a fair match
+    blind        True if the method never sees anyone's gaze on the test image
     CC, Sim, KLdiv, and with metrics=all NSS, AUC and IG
     neighbours   how many pool viewers were blended, or null
     fallback     True if the method gave up and used the USM
+    shots_seen   how many images this viewer's fit used; null for a method that takes no shots
+    trials_by_images, CC_by_images, Sim_by_images, ...
+                 arrays of IMAGE_GROUPS values: how many of the viewer's test trials lie in each group of images, and
+                 their mean score, NaN if there are none. An image is in the same group in every run on its dataset.
+
+    Results of format 1 lack `shots_seen` and the scores by images.
     """
 
     sweep: str
@@ -38,9 +47,10 @@ class Outcome:
     simulated: bool
     results: pd.DataFrame
     axes: list[str]  # the setting columns of `results`
-    splits: dict[str, dict[str, list[str]]]  # seed -> pool, held_out, train, test
+    # name -> pool, held_out, train, test. The name is the seed; where a seed has several splits, more follows a space.
+    splits: dict[str, dict[str, list[str]]]
     notes: list[str] = field(default_factory=list)  # what was adapted, left out or failed
-    # run_key -> {"pool": [subject], "selected": [image], "similarity": {subject: [β by pool viewer]},
+    # run_key -> {"pool": [subject], "selected": [image], "similarity": {subject: [β by pool viewer, or None]},
     #             "traits": {subject: {"group/name": value}}}
     details: dict[str, Any] = field(default_factory=dict)
     # Of a search, whose `results` hold the winner alone: {"metric": "CC", "winner": {key: value}, "folds": 5,
@@ -53,28 +63,37 @@ class Outcome:
     # and, if some run selects images: selection (), selected_images (c,), selected_aspects, selected_photos,
     #   selected_usm, selected_boxes (c, B, 5; as the `boxes` layer, absent if unused)
     exhibit: dict[str, np.ndarray] = field(default_factory=dict)
+    # label -> the settings that it is made of, by `label_of`. A label that is a name, as a search's is, has none.
+    labels: dict[str, dict[str, Any]] = field(default_factory=dict)
+    defaults: dict[str, Any] = field(default_factory=dict)  # of the `axes`, on this dataset
+    # method -> {"caveat": text, "controls": [{"setting", "value", "title", "rival"}]}, as it declares them
+    methods: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # {"command": text, "settings": {key: [values], where not the default}, "versions": {package: version}}
+    provenance: dict[str, Any] = field(default_factory=dict)
 
-    def save(self, folder: Path) -> None:
+    def __repr__(self) -> str:
+        data = self.dataset + " (simulated)" * self.simulated
+        return f"Outcome({self.sweep} on {data}: {self.results['run_key'].nunique():,} runs)"
+
+    def save(self, folder: str | Path) -> None:
         """A file that is already right is left untouched, so its time tells whether a report is up to date."""
         np.savez(exhibit := io.BytesIO(), allow_pickle=False, **dict(sorted(self.exhibit.items())))
         rest = {name: value for name, value in vars(self).items() if name not in ("results", "exhibit", "splits")}
         texts = json.dumps(self.splits, indent=1), json.dumps({"format": FORMAT, **rest})
         contents = self.results.to_parquet(index=False), exhibit.getvalue(), *(text.encode() for text in texts)
-        for name, content in zip(FILES, contents, strict=True):
-            write_bytes(folder / name, content)
+        write_outputs(Path(folder), dict(zip(FILES, contents, strict=True)), "--out")
 
     @classmethod
-    def load(cls, folder: Path) -> "Outcome":
+    def load(cls, folder: str | Path) -> "Outcome":
+        folder = Path(folder)
         try:
-            rest = json.loads((folder / "sweep.json").read_bytes())
-            if (found := rest.pop("format")) != FORMAT:
+            fields = json.loads((folder / "sweep.json").read_bytes())
+            if (found := fields.pop("format")) not in (1, FORMAT):
                 raise UserError(f"{folder} is in results format {found}, and this version reads {FORMAT}. Upgrade it.")
+            fields["results"] = pd.read_parquet(folder / "results.parquet")
+            fields["splits"] = json.loads((folder / "splits.json").read_bytes())
             with np.load(folder / "exhibit.npz") as exhibit:
-                return cls(
-                    results=pd.read_parquet(folder / "results.parquet"),
-                    splits=json.loads((folder / "splits.json").read_bytes()),
-                    exhibit=dict(exhibit),
-                    **rest,
-                )
-        except (OSError, ValueError, KeyError) as error:
+                fields["exhibit"] = dict(exhibit)
+            return cls(**(from_format_1(fields) if found == 1 else fields))
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(f"{folder} is not a sweep's output ({error}). Give the folder that it printed.") from error

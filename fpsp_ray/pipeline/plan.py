@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from fpsp_ray.config import flatten, validate
-from fpsp_ray.core.blend import agreement
 from fpsp_ray.core.scenes import Tensors
 from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.errors import UserError
+from fpsp_ray.experiment.sweepfile import Axes, Sweep
+from fpsp_ray.methods.fpsp.blend import agreement
 from fpsp_ray.pipeline.builder import Builder
+from fpsp_ray.pipeline.config import validate
 from fpsp_ray.pipeline.graph import Flat
 from fpsp_ray.pipeline.runs import Planner, Run
 from fpsp_ray.pipeline.stages import Unavailable
-from fpsp_ray.pipeline.sweepfile import Axes, Sweep
 
 PAPER_TAU = 0.7
 TAU_STEPS = 40  # in a unit
@@ -27,7 +27,7 @@ def resolve(dataset: Dataset, given: Flat) -> dict[str, Any]:
     suited: dict[str, Any] = {} if dataset.files else {"network.image": False, "bayes.meaning": False}
     if not dataset.files and dataset.boxes is None:
         suited["selection"] = "ispsm"
-    return flatten(validate({**suited, **dataset.defaults, **given}))
+    return dict(validate({**suited, **dataset.defaults, **given}))
 
 
 def cells(axes: Axes) -> Iterator[dict[str, Any]]:

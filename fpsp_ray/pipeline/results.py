@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from fpsp_ray.config import DEFAULTS
 from fpsp_ray.data.splits import split
+from fpsp_ray.pipeline.config import DEFAULTS
 from fpsp_ray.pipeline.evaluate import Record
 from fpsp_ray.pipeline.exhibit import exhibit
 from fpsp_ray.pipeline.outcome import REPEATS, Outcome

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fpsp_ray.config import STRATEGIES, Settings
-from fpsp_ray.core.universal import center_prior
+from fpsp_ray.core.settings import Settings
 from fpsp_ray.data.dataset import Dataset
-from fpsp_ray.data.gaze import grid
+from fpsp_ray.data.grid import grid
 from fpsp_ray.data.splits import Split, split
 from fpsp_ray.errors import UserError
+from fpsp_ray.methods import STRATEGIES
+from fpsp_ray.methods.universal import center_prior
 from fpsp_ray.pipeline.graph import Flat, Graph, content, expand, identity, load, method_of, method_step
 from fpsp_ray.pipeline.sides import Side
 from fpsp_ray.pipeline.stages import Inputs, Stage, Unavailable, digest, upstream

@@ -13,10 +13,11 @@ import torch
 from fpsp_ray.core.maps import normalise, resize
 from fpsp_ray.core.scenes import Tensors
 from fpsp_ray.data import gaze
-from fpsp_ray.data.dataset import Dataset, file_digest
+from fpsp_ray.data.dataset import Dataset
+from fpsp_ray.data.images import SUFFIXES, read_image, read_map
 from fpsp_ray.errors import UserError
+from fpsp_ray.files import file_digest
 from fpsp_ray.pipeline.stages import Stage, Unavailable, digest
-from fpsp_ray.vision.images import SUFFIXES, read_image, read_map
 
 VERSION = 1
 

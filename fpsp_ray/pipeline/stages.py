@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fpsp_ray.config import Settings
 from fpsp_ray.errors import UserError
+from fpsp_ray.pipeline.config import Settings
 
 
 def digest(*parts: Any) -> str:
@@ -54,7 +54,7 @@ class Stage:
     key: str
     kind: Literal["source", "reader", "layer", "model", "function"]
     function: Callable[..., Any]
-    settings: Settings = field(default_factory=Settings)
+    settings: Settings = field(default_factory=lambda: Settings({}))
     inputs: Inputs = field(default_factory=lambda: Inputs(0, False))
     reads: frozenset[str] = frozenset()  # the settings that it or any of its inputs reads
     heavy: bool = False

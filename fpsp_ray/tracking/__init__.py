@@ -1,1 +1,1 @@
-"""What becomes of results: MLflow, statistics and the report."""
+"""MLflow, and statistics."""

@@ -1,1 +1,1 @@
-"""Models that read images: the detector, features and universal saliency."""
+"""Frozen networks that read images."""

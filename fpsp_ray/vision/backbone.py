@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fpsp_ray.config import Settings
-from fpsp_ray.core.steps import Reader, reader
+from fpsp_ray.core.declarations import Reader, reader
+from fpsp_ray.core.settings import Settings
 from fpsp_ray.errors import UserError
 from fpsp_ray.vision.frozen import fastest_precision, pretrained, stretched
 

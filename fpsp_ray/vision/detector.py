@@ -11,8 +11,8 @@ import pooch
 import torch
 from torch import Tensor
 
-from fpsp_ray.config import Settings
-from fpsp_ray.core.steps import Reader, reader
+from fpsp_ray.core.declarations import Reader, reader
+from fpsp_ray.core.settings import Settings
 from fpsp_ray.errors import UserError
 
 DEFAULT_WEIGHTS = "yolo26n.pt"

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 
-from fpsp_ray.config import Settings
-from fpsp_ray.core.steps import Reader, reader
+from fpsp_ray.core.declarations import Reader, reader
+from fpsp_ray.core.settings import Settings
 from fpsp_ray.errors import UserError
 from fpsp_ray.vision.backbone import colour
 from fpsp_ray.vision.frozen import Frozen, pretrained

@@ -17,8 +17,8 @@ from tests.support import FPSP, Bench, environment, fpsp, mlflow_runs, results
 # FPSP, from a user's module. While the file `gate` exists, runs with another floor wait, so a test can strike then.
 MODULE = """
 import os, pathlib, time
-from fpsp_ray.core.blend import fpsp
-from fpsp_ray.core.steps import needs
+from fpsp_ray.methods.fpsp.blend import fpsp
+from fpsp_ray.core.declarations import needs
 
 @needs("usm", "predicted", reads=("selection", "shots", "tau", "maps.floor"))
 def gated(shots, settings):

@@ -6,10 +6,10 @@ from fpsp_ray.cluster.search import Search
 from fpsp_ray.data.splits import split
 from fpsp_ray.data.stored import write_dataset
 from fpsp_ray.errors import UserError
+from fpsp_ray.experiment.sweepfile import read_sweep
 from fpsp_ray.pipeline.outcome import Outcome
 from fpsp_ray.pipeline.plan import Plan
 from fpsp_ray.pipeline.runs import Planner
-from fpsp_ray.pipeline.sweepfile import read_sweep
 from tests.support import Bench, fpsp, mlflow_runs, scrambled, small
 
 SPACE = "selection=ais,random", "train.rate=0.00001,0.02", "train.steps=20", "search.trials=12"

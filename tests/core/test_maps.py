@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
-from fpsp_ray.core.maps import finish, grid_shape, render
-from fpsp_ray.data.gaze import gaze, grid
+from fpsp_ray.core.maps import finish, render
+from fpsp_ray.data.gaze import gaze
+from fpsp_ray.data.grid import grid, grid_shape
 from tests.support import Bench, score_maps
 
 
@@ -22,9 +23,9 @@ def test_render_is_a_gaussian_on_every_fixation(seed):
         np.testing.assert_allclose(maps[t], expected, atol=1e-6)
 
 
-@given(st.floats(1, 200), st.floats(1, 200))
+@given(st.floats(1, 160), st.floats(1, 160))
 def test_the_grid_gives_sigma_at_least_one_and_a_half_cells(high, wide):
-    height, width = grid_shape(high, wide)
+    height, width = grid_shape(np.array([[wide, high]]), np.ones(1))
     assert height / high >= 1.5 and width / wide >= 1.5
 
 

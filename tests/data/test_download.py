@@ -7,10 +7,10 @@ import threading
 
 import pytest
 
-from fpsp_ray.data.dataset import file_digest
 from fpsp_ray.data.download import MIRROR, RELEASES, download
 from fpsp_ray.data.sources import open_dataset
 from fpsp_ray.errors import UserError
+from fpsp_ray.files import file_digest
 
 OSIE = RELEASES["osie"]
 

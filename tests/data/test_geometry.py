@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from fpsp_ray.data.gaze import grid
+from fpsp_ray.data.grid import grid
 from fpsp_ray.errors import UserError
 
 CENTIMETRES = "--distance 50 --screen-width 50"

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fpsp_ray.data import images
+from fpsp_ray.data.images import image_size, read_image, read_map
 from fpsp_ray.errors import UserError
-from fpsp_ray.vision import images
-from fpsp_ray.vision.images import image_size, read_image, read_map
 
 KINDS = {
     "grey.png": (Image.new("L", (4, 2), 100), [100] * 3),

@@ -9,7 +9,8 @@ import pytest
 import torch
 from PIL import Image
 
-from fpsp_ray.data.gaze import gaze, grid
+from fpsp_ray.data.gaze import gaze
+from fpsp_ray.data.grid import grid
 from fpsp_ray.data.stored import read_dataset
 from fpsp_ray.errors import UserError
 

@@ -6,7 +6,8 @@ from PIL import Image
 
 from fpsp_ray.data import inspection
 from fpsp_ray.data.demo import demo
-from fpsp_ray.data.gaze import gaze, grid
+from fpsp_ray.data.gaze import gaze
+from fpsp_ray.data.grid import grid
 from fpsp_ray.data.stored import write_dataset
 from fpsp_ray.errors import UserError
 

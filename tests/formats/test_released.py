@@ -10,7 +10,7 @@ from fpsp_ray.api import Viewer
 from fpsp_ray.data.stored import read_dataset
 from fpsp_ray.pipeline.outcome import Outcome
 from fpsp_ray.pipeline.store import Store
-from fpsp_ray.tracking.report.single import publish
+from fpsp_ray.report.single import publish
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import torch
 
-from fpsp_ray.config import METHODS, STRATEGIES
 from fpsp_ray.errors import UserError
+from fpsp_ray.methods import METHODS, STRATEGIES
 from fpsp_ray.pipeline.cache import Cache
 from fpsp_ray.pipeline.evaluate import evaluate, fit_viewers, task
 from tests.support import CPU, Bench, scrambled
@@ -132,7 +132,7 @@ def test_a_folder_of_maps_is_a_method_or_the_usm(bench, tmp_path):
 def test_the_pipeline_runs_with_ray_optuna_mlflow_and_ultralytics_absent(tmp_path):
     script = (
         "import sys, pathlib; sys.modules.update(dict.fromkeys(['ray', 'optuna', 'mlflow', 'ultralytics']));"
-        "import fpsp_ray.pipeline.overlay, fpsp_ray.pipeline.results; from tests.support import Bench, small;"
+        "import fpsp_ray.study.predictions, fpsp_ray.pipeline.results; from tests.support import Bench, small;"
         "print(Bench(small(pathlib.Path(sys.argv[1]))).mean({}))"
     )
     assert float(subprocess.check_output([sys.executable, "-c", script, tmp_path])) > 0.5

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from fpsp_ray.core.training import Diverged
 from fpsp_ray.errors import UserError
+from fpsp_ray.methods.fpsp.training import Diverged
 from fpsp_ray.pipeline.cache import Cache
 from fpsp_ray.pipeline.store import Store
 from tests.support import Bench, scrambled

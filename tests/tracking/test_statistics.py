@@ -5,7 +5,7 @@ from scipy import stats
 
 from fpsp_ray.errors import UserError
 from fpsp_ray.tracking.statistics import compare, summarise
-from tests.tracking import made_up
+from tests.report import made_up
 
 GAIN = 0.02
 

@@ -6,8 +6,8 @@ import pytest
 import timm
 import torch
 
-from fpsp_ray.config import Backbone, Settings
 from fpsp_ray.errors import UserError
+from fpsp_ray.pipeline.config import validate
 from fpsp_ray.vision import backbone
 
 CPU = torch.device("cpu")
@@ -15,7 +15,7 @@ IMAGES = [np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8
 
 
 def reader(name):
-    return backbone.tokens(Settings(backbone=Backbone(model=name)))
+    return backbone.tokens(validate({"backbone.model": name}))
 
 
 @pytest.fixture

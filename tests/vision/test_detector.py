@@ -5,10 +5,10 @@ import sys
 
 PRELUDE = """
 import sys, pathlib, numpy as np, torch
-from fpsp_ray.config import validate
+from fpsp_ray.pipeline.config import validate
 from fpsp_ray.errors import UserError
 from fpsp_ray.vision import detector
-from fpsp_ray.vision.images import read_image
+from fpsp_ray.data.images import read_image
 
 def read(weights, images, **more):
     return detector.detections(validate({"detector.weights": str(weights)} | more))(images, torch.device("cpu"))

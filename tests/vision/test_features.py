@@ -6,8 +6,8 @@ import pytest
 import timm
 import torch
 
-from fpsp_ray.config import Settings
 from fpsp_ray.errors import UserError
+from fpsp_ray.pipeline.config import validate
 from fpsp_ray.vision.features import features
 
 CPU = torch.device("cpu")
@@ -24,7 +24,7 @@ def untrained(monkeypatch):
 def test_an_image_has_one_shape_and_ignores_its_batch(untrained, name, patches):
     random = np.random.default_rng(0)
     images = [random.integers(256, size=(*size, 3), dtype=np.uint8) for size in ((50, 70), (300, 20))]
-    read = features(Settings(features={"model": name}))
+    read = features(validate({"features.model": name}))
     together = torch.stack(read(images, CPU))
     assert (together.shape[2:], together.dtype) == (patches, torch.float16)
     assert not torch.equal(*together)
@@ -34,4 +34,4 @@ def test_an_image_has_one_shape_and_ignores_its_batch(untrained, name, patches):
 @pytest.mark.parametrize(("name", "cause"), [("no_such_net", "Cannot load"), ("test_vit", "not a convolutional")])
 def test_an_unusable_model_is_refused_with_a_remedy(untrained, name, cause):
     with pytest.raises(UserError, match=f"{cause}.*`colour`"):
-        features(Settings(features={"model": name}))
+        features(validate({"features.model": name}))

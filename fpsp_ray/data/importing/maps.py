@@ -9,12 +9,13 @@ from PIL import Image
 
 from fpsp_ray.console import progress
 from fpsp_ray.data.geometry import shown
+from fpsp_ray.data.grid import grid_shape
+from fpsp_ray.data.images import SUFFIXES, read_map
 from fpsp_ray.data.importing.cells import clean
 from fpsp_ray.data.importing.names import Catalogue, files_in
 from fpsp_ray.data.importing.recordings import Tally
 from fpsp_ray.data.options import Geometry, Placement
 from fpsp_ray.errors import UserError
-from fpsp_ray.vision.images import SUFFIXES, read_map
 
 LONG_SIDE = 64  # cells, where no --sigma says how fine the maps are
 MAX_CELLS = 1_000_000_000  # in all the maps together
@@ -58,10 +59,7 @@ def read_maps(
     files: MapFiles, subjects: Sequence[str], sizes: np.ndarray, sigmas: np.ndarray, geometry: Geometry, tally: Tally
 ) -> np.ndarray:
     """(images, subjects, H, W) on the grid that fixations of that blur would have, each summing to 1."""
-    from fpsp_ray.core.maps import grid_shape  # imports torch, which tables do without
-
-    wide, high = (sizes / sigmas[:, None]).max(0)
-    shape = (len(sizes), len(subjects), *grid_shape(high, wide))
+    shape = (len(sizes), len(subjects), *grid_shape(sizes, sigmas))
     if math.prod(shape) > MAX_CELLS:
         raise UserError(f"The maps need {math.prod(shape):,} cells, and the limit is {MAX_CELLS:,}. Raise --sigma.")
     maps = np.zeros(shape, np.float32)

@@ -10,6 +10,8 @@ import numpy as np
 from fpsp_ray.console import progress
 from fpsp_ray.data.dataset import Dataset, Fixations, natural_order
 from fpsp_ray.data.geometry import image_sigmas
+from fpsp_ray.data.grid import CELLS_PER_SIGMA, grid_shape
+from fpsp_ray.data.images import SUFFIXES, image_size, read_image
 from fpsp_ray.data.importing import maps
 from fpsp_ray.data.importing.boxes import match_boxes, read_coco
 from fpsp_ray.data.importing.cells import clean
@@ -19,12 +21,11 @@ from fpsp_ray.data.importing.recordings import Tally, named_by_file
 from fpsp_ray.data.importing.tables import NoHeader
 from fpsp_ray.data.options import Geometry
 from fpsp_ray.data.published import read_published
-from fpsp_ray.data.stored import CONTENTS, MARKER, read_dataset, write_dataset
+from fpsp_ray.data.stored import MARKER, read_dataset, write_dataset
 from fpsp_ray.errors import UserError
 from fpsp_ray.files import check_free
-from fpsp_ray.vision.images import SUFFIXES, image_size, read_image
 
-CELLS_PER_SIGMA, MAX_GRID_SIDE = 1.6, 256  # as the maps are rendered, by code that needs torch to import
+RAISE_SIGMA = "Raise --sigma, which is in pixels unless it ends in deg"
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Request:
 
 
 def import_study(request: Request, to: Path, overwrite: bool = False) -> Dataset:
-    check_free(to, CONTENTS, overwrite)
+    check_free(to, MARKER, overwrite)
     for path in filter(None, (*request.sources, request.images, request.boxes)):
         if not path.exists():
             raise UserError(f"There is no file or folder {path}. Check the path.")
@@ -51,7 +52,7 @@ def import_study(request: Request, to: Path, overwrite: bool = False) -> Dataset
     coco = read_coco(request.boxes) if request.boxes else None
     tally = Tally()
     dataset = _laid_out(request, tally) or _own(request, tally)
-    _check_grid(dataset.sizes, dataset.sigmas)
+    grid_shape(dataset.sizes, dataset.sigmas, RAISE_SIGMA)
     if coco and request.boxes:
         boxes = match_boxes(coco, request.boxes, Catalogue(dataset.images), dataset.sizes, tally)
         dataset = replace(dataset, boxes=boxes)
@@ -134,7 +135,7 @@ def _from_maps(
     sigmas = CELLS_PER_SIGMA * sizes.max(1) / maps.LONG_SIDE
     if request.sigma:
         sigmas = image_sigmas(request.sigma, sizes, request.geometry)
-    _check_grid(sizes, sigmas)
+    grid_shape(sizes, sigmas, RAISE_SIGMA)
     index = {image: i for i, image in enumerate(used)}
     matched = {(subject, index[image]): file for (subject, image), file in matched.items()}
     cells = maps.read_maps(matched, subjects, sizes, sigmas, request.geometry, tally)
@@ -156,12 +157,3 @@ def _viewed(dataset: Dataset, tally: Tally) -> Dataset:
     if max(Counter(short[i].casefold() for i in images).values()) == 1:
         dataset = replace(dataset, images=short)
     return dataset.subset(subjects, np.array(sorted(images, key=lambda i: natural_order(dataset.images[i]))))
-
-
-def _check_grid(sizes: np.ndarray, sigmas: np.ndarray) -> None:
-    wide, high = 4 * np.ceil(CELLS_PER_SIGMA * (sizes / sigmas[:, None]).max(0) / 4 - 1e-6)
-    if wide * high > MAX_GRID_SIDE**2:
-        raise UserError(
-            f"That blur needs a grid of {wide:.0f}×{high:.0f} cells, and the limit is {MAX_GRID_SIDE**2:,}. Raise "
-            "--sigma, which is in pixels unless it ends in deg: about one degree of visual angle is usual."
-        )

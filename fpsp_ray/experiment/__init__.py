@@ -1,0 +1,1 @@
+"""A sweep: its file, its grid, the search, and the driver."""

@@ -1,0 +1,53 @@
+"""The list of built-ins. Each is imported only when a run needs it."""
+
+from fpsp_ray.core.settings import Section
+from fpsp_ray.methods.bayes import Bayes
+from fpsp_ray.methods.fpsp import Blend, Network, Train
+from fpsp_ray.methods.salgan import Salgan
+
+METHODS = {
+    "usm": "fpsp_ray.methods.universal:usm",
+    "uniform": "fpsp_ray.methods.fpsp.blend:uniform",
+    "fpsp": "fpsp_ray.methods.fpsp.blend:fpsp",
+    "bayes": "fpsp_ray.methods.bayes.model:bayes",
+    "center": "fpsp_ray.methods.universal:center",
+    "itti": "fpsp_ray.methods.baselines.classic:itti",
+    "gbvs": "fpsp_ray.methods.baselines.classic:gbvs",
+    "signature": "fpsp_ray.methods.baselines.classic:signature",
+    "salgan": "fpsp_ray.methods.salgan.model:salgan",
+    "folder": "fpsp_ray.methods.universal:folder",
+    "baseline1": "fpsp_ray.methods.baselines.transfer:baseline1",
+    "baseline2": "fpsp_ray.methods.baselines.transfer:baseline2",
+}
+STRATEGIES = {
+    "ais": "fpsp_ray.methods.strategies:ais",
+    "isvf": "fpsp_ray.methods.strategies:isvf",
+    "ispsm": "fpsp_ray.methods.strategies:ispsm",
+    "random": "fpsp_ray.methods.strategies:random",
+    "informative": "fpsp_ray.methods.bayes.informative:informative",
+}
+# What any function may ask for by name.
+LAYERS = {
+    "features": "fpsp_ray.vision.features:features",
+    "tokens": "fpsp_ray.vision.backbone:tokens",
+    "detections": "fpsp_ray.vision.detector:detections",
+    "predicted": "fpsp_ray.methods.fpsp.training:predicted",
+    "agreement": "fpsp_ray.methods.fpsp.blend:agreement",
+    "saliency": "fpsp_ray.methods.readout:saliency",
+    "recorded_usm": "fpsp_ray.methods.universal:recorded_usm",
+    "center_prior": "fpsp_ray.methods.universal:center_prior",
+}
+# The hyperparameters of built-ins have sections of their own, so that a typo is refused before torch is imported.
+SECTIONS: dict[str, type[Section]] = {
+    "network": Network,
+    "train": Train,
+    "blend": Blend,
+    "bayes": Bayes,
+    "salgan": Salgan,
+}
+
+DEFAULT_METHOD, DEFAULT_STRATEGY = "fpsp", "ais"
+STUDY_DEFAULTS = {"method": "bayes", "selection": "random"}
+# On gaze alone, these switches are off, and these strategies give way to others.
+NEED_IMAGES = "network.image", "bayes.meaning"
+STAND_INS = {"ais": "ispsm"}

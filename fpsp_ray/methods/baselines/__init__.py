@@ -1,0 +1,1 @@
+"""The paper's other systems: three classic saliency models, and its two baselines."""

@@ -1,0 +1,13 @@
+"""A Bayesian model of a viewer. Here are its settings."""
+
+from fpsp_ray.core.settings import Section
+
+
+class Bayes(Section):
+    """Which groups of terms describe a viewer."""
+
+    shape: bool = True
+    offset: bool = True
+    space: bool = True
+    pool: bool = True
+    meaning: bool = True

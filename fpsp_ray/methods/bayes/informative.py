@@ -1,0 +1,55 @@
+"""`selection=informative`: the images that leave the least doubt about a new viewer's maps (greedy Bayesian design)."""
+
+import torch
+from torch import Tensor
+
+from fpsp_ray.core.declarations import needs
+from fpsp_ray.core.scenes import Scenes
+from fpsp_ray.core.settings import Settings
+from fpsp_ray.methods.bayes.model import CHUNK, IMAGE_INPUTS, POOL_INPUT, READS, design, is_seen, prior
+from fpsp_ray.methods.bayes.terms import bases
+
+DIRECTIONS = 32  # the ways of differing that matter most; the rest cannot be learned from a few images
+GREEDY_STEPS = 100
+SAMPLED_IMAGES = 128
+# How much a viewer varies from image to image, as a multiple of how much viewers differ. It caps what one image can
+# tell; without it the ranking favours freak images, such as one lone peak.
+WOBBLE = 2.0
+
+
+def greedy(evidence: Tensor, stakes: Tensor, steps: int) -> Tensor:
+    """A ranking of Gram matrices (n, k, k), about weights that start as a standard normal.
+
+    Each of the first `steps` most lowers Σ stakes × posterior variance. The rest follow by their last such value.
+    """
+    precision = torch.eye(len(stakes), dtype=evidence.dtype)
+    left, chosen = torch.arange(len(evidence)), []
+    for _ in range(min(steps, len(evidence))):
+        roots = torch.linalg.cholesky(precision + evidence[left])
+        doubt = torch.linalg.solve_triangular(roots, stakes.sqrt().diag(), upper=False).square().sum((1, 2))
+        best, left = left[doubt.argsort(stable=True)].tensor_split([1])
+        precision = precision + evidence[best[0]]
+        chosen.append(best)
+    return torch.cat([*chosen, left])
+
+
+def _cost(scenes: Scenes, settings: Settings) -> Tensor:
+    """(K, K): an error e in the weights costs about eᵀ · cost · e / 2 of CC."""
+    grams = []
+    for chunk in scenes.take(slice(None, None, -(-len(scenes) // SAMPLED_IMAGES))).chunks(CHUNK):
+        maps = bases(chunk, settings.bayes, is_seen(settings)).flatten(2)
+        departures = maps[:, 1:] / maps[:, :1].norm(dim=2, keepdim=True)
+        grams.append(departures @ departures.mT)
+    return torch.cat(grams).mean(0).double()
+
+
+@needs(*IMAGE_INPUTS, POOL_INPUT, prior, reads=READS)
+def informative(train: Scenes, settings: Settings) -> Tensor:
+    fitted = train.models["prior"]
+    root = torch.linalg.cholesky(fitted["covariance"])
+    stakes, axes = torch.linalg.eigh(root.T @ _cost(train, settings) @ root)
+    directions = (root @ axes[:, -DIRECTIONS:] / fitted["noise"].sqrt()).float()
+    parts = (directions.T @ design(chunk, settings.bayes, is_seen(settings))[0] for chunk in train.chunks(CHUNK))
+    evidence = torch.cat([part.double() @ part.double().mT for part in parts])
+    evidence = torch.linalg.solve(torch.eye(evidence.shape[1]) + WOBBLE * evidence, evidence)
+    return greedy(evidence, stakes[-DIRECTIONS:].clamp_min(0), GREEDY_STEPS)

@@ -1,0 +1,79 @@
+"""FPSP's blend of similar viewers (Eq. 6–9), and its control with equal weights."""
+
+import torch
+from torch import Tensor
+
+from fpsp_ray.core.declarations import Control, Input, model, needs
+from fpsp_ray.core.maps import standardise
+from fpsp_ray.core.metrics import cc
+from fpsp_ray.core.scenes import UNIVERSAL, Fit, Scenes, Shots, Tensors, Weighted
+from fpsp_ray.core.settings import Settings
+from fpsp_ray.methods.fpsp.training import predicted
+
+POOL_MAPS = (
+    Input(predicted, when=lambda settings: settings.blend.maps == "predicted"),
+    Input("gaze", when=lambda settings: settings.blend.maps == "recorded"),
+)
+EQUAL_WEIGHTS = Control("method", "uniform", "Similar viewers against all viewers", "uniform")
+
+
+def pool_maps(scenes: Scenes) -> Tensor:
+    """(n, P, H, W): the network's maps or, in the ablation without it, the recorded ones."""
+    if "predicted" in scenes:
+        return scenes["predicted"]
+    # Where a pool viewer skipped the image, the universal map is all that is known of them.
+    return torch.where(scenes["viewed"][..., None, None], scenes["gaze"], scenes["usm"][:, None])
+
+
+def _standard_pool(scenes: Scenes) -> Tensor:
+    return standardise(pool_maps(scenes)).flatten(2)
+
+
+def similarity(shots: Shots) -> Tensor:
+    """Eq. 6: β (P,), the mean correlation over the shots. A missing trial is left out of it."""
+    correlations = (shots.scenes.derived(_standard_pool) @ standardise(shots.gaze).flatten(1)[..., None])[..., 0]
+    counted = torch.ones_like(correlations) if "predicted" in shots.scenes else shots.scenes["viewed"]
+    return (correlations * counted).sum(0) / counted.sum(0).clamp_min(1)
+
+
+@needs("usm", *POOL_MAPS, reads=("selection", "shots", "tau", "blend"), controls=(EQUAL_WEIGHTS,))
+def fpsp(shots: Shots, settings: Settings) -> Fit:
+    if not len(shots.gaze):
+        return Fit(predict=UNIVERSAL, neighbours=0, fallback=True)
+    beta = shots.derived(similarity)
+    chosen = beta > settings.tau  # Eq. 7
+    if settings.blend.nearest:
+        chosen[beta.argsort(descending=True, stable=True)[settings.blend.nearest :]] = False
+    if not chosen.any():
+        return Fit(predict=UNIVERSAL, neighbours=0, fallback=True, similarity=beta)
+    weights = chosen * beta if settings.blend.weights == "beta" else chosen.float()
+    blend = Weighted(pool_maps, weights / weights.sum())  # Eq. 8 and 9
+    return Fit(predict=blend, neighbours=int(chosen.sum()), similarity=beta)
+
+
+@needs("usm", *POOL_MAPS, reads=("blend.maps",))
+def uniform(shots: Shots, settings: Settings) -> Fit:
+    pool = pool_maps(shots.scenes).shape[1]
+    return Fit(predict=Weighted(pool_maps, torch.full((pool,), 1 / pool)), neighbours=pool)
+
+
+@model("gaze", reads=("blend.maps",))
+def agreement(train: Scenes, settings: Settings) -> Tensors:
+    """Where β will lie, told from the pool alone: how each viewer correlates with what the blend would offer.
+
+    The network's maps are close to the mean of the others. Recorded maps are single viewers', and correlate less.
+    """
+
+    def correlate(gaze: Tensor, viewed: Tensor) -> Tensor:
+        if settings.blend.maps == "predicted":
+            return cc(gaze.sum(1, keepdim=True) - gaze, gaze)
+        own = standardise(gaze)
+        return ((own.sum(1, keepdim=True) - own) * own).sum((2, 3)) / (viewed.sum(1, keepdim=True) - 1)
+
+    correlations = torch.cat([correlate(chunk["gaze"], chunk["viewed"]) for chunk in train.chunks(16)])
+    shared = train["viewed"] & (train["viewed"].sum(1, keepdim=True) > 1)
+    correlations = correlations.where(shared, torch.nan)
+    return {
+        "range": correlations.nanquantile(torch.tensor([0.05, 0.95])).nan_to_num(0),
+        "median": correlations.nanmean(0).nanmedian().nan_to_num(0),
+    }

@@ -1,0 +1,40 @@
+"""Methods that give every viewer the same map."""
+
+from torch import Tensor
+
+from fpsp_ray.core.declarations import layer, model, needs
+from fpsp_ray.core.maps import pool_mean
+from fpsp_ray.core.scenes import UNIVERSAL, Fit, Scenes, Shots, Tensors, from_layer
+from fpsp_ray.core.settings import Settings
+
+
+@layer("gaze")
+def recorded_usm(scenes: Scenes, settings: Settings) -> Tensor:
+    return pool_mean(scenes["gaze"], scenes["viewed"])
+
+
+@needs("usm")
+def usm(shots: Shots, settings: Settings) -> Fit:
+    return Fit(predict=UNIVERSAL)
+
+
+@model(recorded_usm)
+def mean_gaze(train: Scenes, settings: Settings) -> Tensors:
+    return {"map": train["recorded_usm"].mean(0)}
+
+
+@layer(mean_gaze)
+def center_prior(scenes: Scenes, settings: Settings) -> Tensor:
+    return scenes.models["mean_gaze"]["map"].repeat(len(scenes), 1, 1)
+
+
+@needs(center_prior)
+def center(shots: Shots, settings: Settings) -> Fit:
+    """Where the pool looks on any image: its mean map over the training images."""
+    return Fit(predict=from_layer("center_prior"))
+
+
+@needs("outside", reads=("folder",))
+def folder(shots: Shots, settings: Settings) -> Fit:
+    """An outside model's maps."""
+    return Fit(predict=from_layer("outside"))

@@ -1,0 +1,17 @@
+"""Settings in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def spelt(value: Any) -> str:
+    """As it is typed on the command line."""
+    if value is None:
+        return "null"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def label_of(settings: Mapping[str, Any]) -> str:
+    """Such as `fpsp ais shots=10 tau=0.7`."""
+    bare = "method", "selection"
+    return " ".join(spelt(value) if key in bare else f"{key}={spelt(value)}" for key, value in settings.items())

@@ -1,0 +1,1 @@
+"""Findings, tables, figures, the page, and the terminal's summary."""

@@ -1,0 +1,1 @@
+"""Predicting for a new participant: select, personalize, predict."""

@@ -1,1 +1,0 @@
-"""summary.csv, summary.tex and report.html."""

@@ -1,0 +1,64 @@
+import pytest
+import torch
+
+from fpsp_ray.core.declarations import Job
+from fpsp_ray.core.scenes import Scenes
+from fpsp_ray.methods.fpsp import training
+from fpsp_ray.pipeline.config import validate
+from tests.support import Bench
+
+
+@pytest.fixture(scope="module")
+def train(dataset):
+    bench = Bench(dataset)
+    return bench.builder.scenes(bench.run({}).recipe.target.stages["predicted"].inputs.stages["network"].inputs)
+
+
+def trained(train, job=None, **settings):
+    flat = {key.replace("__", "."): value for key, value in settings.items()}
+    return training.network(train, validate({"train.steps": 8} | flat), job or Job())
+
+
+def same(one, other):
+    return all(torch.equal(one[name], other[name]) for name in one)
+
+
+def test_the_seed_decides_the_weights(train):
+    assert same(trained(train), trained(train))
+    assert not same(trained(train), trained(train, seed=1))
+
+
+@pytest.mark.parametrize("recipe", ["adam", "paper"])
+def test_a_resumed_training_ends_where_an_unbroken_one_does(train, recipe, monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    saved, steps = [], []
+    whole = trained(train, Job(save=saved.append), train__recipe=recipe)
+    assert same(whole, trained(train, Job(report=steps.append, checkpoint=saved[2]), train__recipe=recipe))
+    assert len(steps) == 5
+
+
+def test_stopping_early_gives_the_weights_of_that_step(train, monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    saved = []
+    trained(train, Job(save=saved.append))
+    assert same(trained(train, train__stop=0.5), saved[3])
+
+
+def test_what_lies_in_a_missing_trial_is_never_read(train):
+    layers = {name: layer.clone() for name, layer in train.layers.items()}
+    layers["viewed"][::2, 1] = False
+    before = trained(Scenes(layers))
+    layers["gaze"][::2, 1] = 1
+    assert same(before, trained(Scenes(layers)))
+
+
+@pytest.mark.parametrize(("recipe", "rate"), [("paper", 1e3), ("adam", 1e3), ("adam", 1e30)])
+def test_a_diverged_loss_is_an_error(train, recipe, rate):
+    with pytest.raises(training.Diverged):
+        trained(train, train__recipe=recipe, train__rate=rate)
+
+
+def test_without_deep_supervision_only_the_last_head_learns(train):
+    weights = trained(train, network__deep_supervision=False)
+    assert [bool(weights[f"heads.{layer}"].any()) for layer in range(3)] == [False, False, True]
+    assert all(trained(train)[f"heads.{layer}"].any() for layer in range(3))

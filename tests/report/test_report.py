@@ -1,0 +1,256 @@
+import base64
+import csv
+import io
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fpsp_ray import cli
+from fpsp_ray.cli.report import report
+from fpsp_ray.report.contrasts import contrasts
+from fpsp_ray.report.single import publish
+from fpsp_ray.report.text import latex
+from fpsp_ray.report.view import views
+from tests.report import made_up
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+NAMES = ["<script>", "=1+1", "a@b (2)", "$x_1$", "../x", r"$\nope{$", "_你好", "@SUM(1)"]
+
+
+class Page(HTMLParser):
+    """A report as a reader gets it: its text, each figure's text, and its downloads."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text, self.figures, self.downloads = set(), [], "", {}, {".csv": [], ".tex": []}
+        self.svgs = []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        attributes = dict(attributes)
+        link = attributes.get("src") or attributes.get("href") or "#"
+        self.links.append(link)
+        content = base64.b64decode(link.partition(",")[2]).decode()
+        if tag == "img":
+            self.svgs.append(content)
+            self.figures[attributes["alt"]] = [text.strip() for text in ElementTree.fromstring(content).itertext()]
+        elif (suffix := attributes.get("download", "")[-4:]) in self.downloads:
+            self.downloads[suffix].append(content)
+
+    def handle_data(self, data):
+        self.text += data
+
+    def exports(self):
+        return [*self.svgs, *self.downloads[".csv"], *self.downloads[".tex"]]
+
+
+@pytest.fixture
+def published(tmp_path):
+    return lambda outcome: Page(publish(outcome, tmp_path))
+
+
+@pytest.fixture
+def fpsp_report(monkeypatch, tmp_path, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fpsp", *arguments])
+        with pytest.raises(SystemExit) as stopped:
+            cli.run(report, name="fpsp")
+        return stopped.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def with_exhibit(outcome, subjects=("1", "2"), photos=True):
+    return replace(outcome, exhibit=made_up.exhibit(outcome.results["label"].unique().tolist()[:3], subjects, photos))
+
+
+def test_the_tau_report_is_whole_and_every_part_names_its_data(published, tmp_path):
+    page = published(with_exhibit(made_up.tau()))
+    assert page.text.index("fpsp beats usm in 4 of 7") < page.text.index("Scores")
+    assert {"Viewers who fell back to usm", "uniform"} <= set(page.figures["fpsp: gain against threshold τ"])
+    assert {"Who gains", "Who resembles whom", "Images chosen by ais"} <= set(page.figures)
+    assert "recorded gaze" in page.figures["Predicted and true maps of viewer 1"]
+    assert sum(svg.count('stroke="#ff2d95"') for svg in page.svgs) == 2  # a box on each image, and no padding
+    assert all(link.startswith(("#", "data:")) for link in page.links)
+    for export in [*page.exports(), (tmp_path / "summary.tex").read_text(encoding="utf-8")]:
+        assert "simulated data" in export
+        assert "protocol seen" in export
+    summary = pd.read_csv(tmp_path / "summary.csv")
+    assert summary.query("tau == 0.8")["CC_gain"].tolist() == pytest.approx([-0.01])
+    assert set(summary["note"]) == {"simulated data"}
+
+
+def test_shots_are_drawn_by_strategy_against_the_random_draws(published):
+    page = published(with_exhibit(made_up.shots(simulated=False), photos=False))
+    for method in ("fpsp", "bayes"):
+        assert {"ais", "ispsm", "range of the random draws"} <= set(
+            page.figures[f"{method}: gain against images shown, C"]
+        )
+    assert "bayes shots=0" in page.figures["bayes: gain against images shown, C"]
+    assert page.text.index("Choosing the images beats random selection in 6 of 12") < page.text.index("beats usm")
+    assert "ais beats random selection in all 6 settings." in page.text
+    assert "ispsm cannot be told apart from random selection" in page.text
+    assert "There are no images" in page.text
+    assert not any("simulated data" in export for export in [page.text, *page.exports()])
+
+
+def test_any_two_numbers_make_a_heat_map(published):
+    cells = made_up.fpsp(
+        lambda cell: cell["tau"] * cell["network.width"] / 1000, tau=[0.25, 0.5], network_width=[8, 40]
+    )
+    heat = published(made_up.outcome(cells)).figures["fpsp: gain over threshold τ and network.width"]
+    assert [text.rstrip("*") for text in heat if text.startswith("+")] == ["+0.010", "+0.020", "+0.002", "+0.004"]
+
+
+def test_controls_are_matched_on_every_other_setting():
+    (view,) = views(made_up.shots())
+    found = {contrast.rival: contrast.pairs for contrast in contrasts(view)}
+    random = found["random selection"]
+    assert random["other"].tolist() == [re.sub("ais|ispsm", "random", label) for label in random["label"]]
+    assert random["mean"].tolist() == pytest.approx(([0.009] * 3 + [-0.001] * 3) * 2)
+    assert set(found["its shots=0 control"]["other"]) == {"bayes shots=0"}
+    assert found["its shots=0 control"]["label"].str.startswith("bayes").sum() == 9
+
+
+def test_an_ablation_holds_each_case_against_its_own_base(published):
+    page = published(made_up.ablation())
+    assert "fpsp ais shots=100 tau=0.7 network.residual=True beats usm: +0.0200 CC" in page.text
+    assert "Against the full fpsp. Worse: “no residual”. Cannot be told apart: “no threshold”." in page.text
+    assert "bayes beats its fit without the offset: +0.0200 CC" in page.text
+    assert "bayes beats another viewer's fit: +0.0600 CC" in page.text
+    assert "fpsp: no residual" in page.figures["Against the full method"]
+    assert "spread/blur" in page.figures["What bayes learned about each viewer"]
+    assert not any("gain against" in title for title in page.figures)
+
+
+def test_blind_methods_are_judged_under_unseen_only(published, tmp_path):
+    page = published(made_up.paper())
+    seen, unseen = (tmp_path / "summary.tex").read_text(encoding="utf-8").split(r"\begin{table}")[1:]
+    assert ("protocol seen" in seen, "protocol unseen" in unseen) == (True, True)
+    assert (seen.count("not comparable"), seen.count("$-$0.2000"), unseen.count("$-$0.2000")) == (2, 0, 2)
+    assert "comparable with protocol unseen only" in seen
+    assert all("not the SALICON model" in export for export in page.exports() if "salgan" in export)
+
+
+def test_a_search_shows_its_trials_as_validation_and_its_winner_as_test(published):
+    page = published(made_up.search())
+    assert "the search's choice beats usm: +0.0200 CC" in page.text
+    assert "A grid is descriptive" not in page.text
+    assert {"Pareto front", "winner"} <= set(page.figures["The search's trials"])
+    front = pd.read_csv(io.StringIO(page.downloads[".csv"][0]))
+    assert front[["shots", "winner"]].to_numpy().tolist() == [[10, True], [2, False]]
+    assert "validation folds" in front["source"][0]
+    assert not any("validation" in text for text in page.figures["Who gains"])
+
+
+def test_winners_that_differ_by_split_are_one_row_with_no_single_setting(published, tmp_path):
+    outcome = made_up.search(seeds=(0, 1))
+    outcome.results.loc[outcome.results.eval("seed == 1 and method == 'fpsp'"), "tau"] = 0.6
+    assert "It chose for each split apart" in published(outcome).text
+    winner = pd.read_csv(tmp_path / "summary.csv").iloc[1]
+    assert (pd.isna(winner["tau"]), winner["shots"], winner["splits"]) == (True, 10, 2)
+
+
+def test_validation_results_say_so_everywhere(published, tmp_path):
+    outcome = made_up.outcome(made_up.fpsp(0.02))
+    page = published(with_exhibit(replace(outcome, results=outcome.results.assign(fold=0))))
+    for export in [*page.exports(), (tmp_path / "summary.csv").read_text(encoding="utf-8")]:
+        assert "validation folds, not test results" in export
+
+
+def test_names_stay_text(published, tmp_path):
+    cells = [cell for name in NAMES for cell in made_up.bayes(0.02, case=name, folder=name)]
+    outcome = made_up.outcome(cells + made_up.fpsp(0.02), NAMES, dataset="=<b>\x07", sweep="../<i>", notes=["<script>"])
+    page = published(with_exhibit(outcome, NAMES[:2]))
+    assert not page.tags & {"script", "i"}
+    assert "=<b>" in page.text
+    for title in ("Who gains", "Who resembles whom", "What bayes learned about each viewer"):
+        assert set(NAMES) <= set(page.figures[title])
+    assert "1. <script>.png" in page.figures["Images chosen by ais"]
+    for table in [*page.downloads[".csv"], (tmp_path / "summary.csv").read_text(encoding="utf-8")]:
+        cells = {cell for row in csv.reader(io.StringIO(table)) for cell in row}
+        assert not [cell for cell in cells if re.match(r"[=@+]|-[^\d]", cell)]
+    assert {"'=1+1", "a@b (2)", "../x"} <= cells
+    assert r"bayes: \$x\_1\$ &" in (tmp_path / "summary.tex").read_text(encoding="utf-8")
+    assert {path.name for path in tmp_path.iterdir()} == {"report.html", "summary.csv", "summary.tex"}
+
+
+def test_latex_escapes_in_one_pass():
+    assert latex("[\\input{a}%\n<~") == r"{[}\textbackslash{}input\{a\}\% \textless{}\textasciitilde{}"
+
+
+@pytest.mark.parametrize(
+    ("kept", "expected"),
+    [
+        ("method == 'none'", "No run finished"),
+        ("method == 'usm'", "No method here can be judged against usm."),
+        ("method != 'usm'", "fpsp has no run to pair with"),
+        ("subject == '1'", "fpsp has too few viewers"),
+    ],
+)
+def test_a_sweep_that_mostly_failed_still_has_a_report(published, kept, expected):
+    outcome = made_up.tau()
+    page = published(replace(outcome, results=outcome.results.query(kept), details={}))
+    assert expected in page.text
+    assert "beats usm" not in page.text
+
+
+def test_ten_thousand_runs_make_a_small_report_and_a_whole_summary(tmp_path):
+    cells = made_up.fpsp(0.01, tau=np.linspace(0, 0.99, 100).round(2).tolist(), shots=list(range(1, 101)))
+    assert publish(made_up.outcome(cells, viewers=3), tmp_path).stat().st_size < 2_000_000
+    assert len(pd.read_csv(tmp_path / "summary.csv")) == 10_001
+
+
+def test_the_command_rebuilds_the_same_report_from_saved_results(fpsp_report, tmp_path):
+    outcome = with_exhibit(made_up.outcome(made_up.bayes(0.02, bayes_offset=[True, False])))
+    outcome.save(tmp_path / "saved")
+    assert fpsp_report("saved")[0] == 0
+    assert (tmp_path / "saved/report.html").read_bytes() == publish(outcome, tmp_path / "first").read_bytes()
+
+
+def test_the_command_compares_sweeps_and_pairs_only_those_that_share_a_split(fpsp_report, tmp_path):
+    made_up.outcome(made_up.fpsp(0.01)).save(tmp_path / "a/out")
+    made_up.outcome(made_up.fpsp(0.03)).save(tmp_path / "b/out")
+    made_up.outcome(made_up.fpsp(0.05), dataset="real", simulated=False).save(tmp_path / "real")
+    made_up.outcome(made_up.fpsp(0.05), viewers=6).save(tmp_path / "fewer")
+    assert fpsp_report("a/out", "b/out", "real", "fewer")[0] == 0
+    page = Page(tmp_path / "fpsp-comparison/report.html")
+    assert re.findall(r"\S+: fpsp beats .*? CC", page.text) == ["b/out: fpsp beats a/out: fpsp: +0.0200 CC"]
+    assert sum("simulated data" in text for text in page.figures["Gains side by side"]) == 3
+    summary = pd.read_csv(tmp_path / "fpsp-comparison/summary.csv").query("method == 'fpsp'")
+    assert summary["sweep"].tolist() == ["a/out", "b/out", "real", "fewer"]
+    assert list(tmp_path.rglob("report.html")) == [tmp_path / "fpsp-comparison/report.html"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["a", "b", "--to", "b/../a"], "Choose another --to"),
+        (["a", "--to", "b"], "Choose another --to"),
+        (["a", "absent"], "absent is not a sweep's output"),
+    ],
+)
+def test_the_command_refuses_mistakes_and_writes_nothing(fpsp_report, tmp_path, arguments, message):
+    for name in "ab":
+        made_up.outcome([]).save(tmp_path / name)
+    code, printed = fpsp_report(*arguments)
+    assert (code, message in printed) == (2, True)
+    assert not list(tmp_path.rglob("report.html"))
+
+
+def test_a_report_needs_no_heavy_library():
+    modules = "fpsp_ray.report.terminal, fpsp_ray.report.saved"
+    code = f"import sys, {modules}; assert not {{'torch', 'ray', 'mlflow'}} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from fpsp_ray.console import out
+from fpsp_ray.report.terminal import show
+from tests.report import made_up
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    monkeypatch.setattr(out, "_width", 80)
+
+    def lines(outcome):
+        with out.capture() as capture:
+            show(outcome)
+        return capture.get().splitlines()
+
+    return lines
+
+
+def prose(lines):
+    return " ".join(" ".join(lines).split())
+
+
+def test_a_grid_is_described_and_its_best_cell_is_not_crowned(shown):
+    lines = shown(made_up.tau(notes=["C was cut to 7.", *["Failed."] * 111]))
+    text = prose(lines)
+    assert "(simulated data) · protocol seen" in text
+    assert "fpsp beats usm in 4 of 7 settings, is worse than it in 1 and cannot be told apart from it in 2." in text
+    assert "At tau=0.7: +0.0150 CC" in text
+    assert "tau=0.5" not in text[text.index("fpsp beats usm") :]
+    assert "fpsp sweep search" in text
+    assert "C was cut to 7." in text
+    assert (text.count("Failed."), "100 more notes" in text) == (11, True)
+    assert next(line for line in lines if "tau=0.99" in line).endswith("100%")
+
+
+def test_a_long_table_keeps_the_controls_and_the_papers_tau(shown):
+    taus = np.linspace(0, 0.9, 91).round(2).tolist()
+    lines = shown(made_up.outcome(made_up.fpsp(0.01, tau=taus) + made_up.grid(0, method="uniform")))
+    rows = [line.split()[:2] for line in lines if line.endswith("%") and "usm in" not in line]
+    assert len(rows) == 24
+    assert {"usm", "uniform"} <= {row[0] for row in rows}
+    assert ["fpsp", "tau=0.7"] in rows
+    assert "Left out: 69 of 93 rows" in prose(lines)
+    assert max(map(len, lines)) <= 80
+
+
+@pytest.mark.parametrize(
+    ("gain", "options", "expected"),
+    [
+        (0, {}, "fpsp cannot be told apart from usm: +0.0000 CC"),
+        (-0.02, {}, "fpsp is worse than usm: -0.0200 CC"),
+        (0.2, {"viewers": 2}, "fpsp has too few viewers to be judged against usm"),
+    ],
+)
+def test_a_null_result_is_reported_as_one(shown, gain, options, expected):
+    text = prose(shown(made_up.outcome(made_up.fpsp(gain), simulated=False, **options)))
+    assert expected in text
+    assert not any(word in text for word in ("beats", "simulated", "grid"))
+
+
+def test_methods_that_tie_are_said_to(shown):
+    assert "fpsp cannot be told apart from bayes" in prose(
+        shown(made_up.outcome(made_up.fpsp(0.02) + made_up.bayes(0.02)))
+    )
+
+
+def test_names_stay_text(shown):
+    text = prose(shown(made_up.outcome(made_up.fpsp(0.02, case="[/red] :smile:\x1b[2J"), dataset="[bold]x")))
+    assert "[/red] :smile:" in text
+    assert "[bold]x" in text
+    assert "\x1b[2J" not in text
