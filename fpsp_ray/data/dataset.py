@@ -12,15 +12,28 @@ from fpsp_ray.errors import UserError
 from fpsp_ray.files import file_digest
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fixations:
-    """Columns of one length. Every point lies on its image."""
+    """Columns of one length. Every point lies on its image.
+
+    A trial is one subject on one image, and a viewing is one showing of it. Maps pool a trial's viewings.
+    `viewing` and `order` are both given, or both None where the order is unknown; `ordered` tells which.
+    The position of a row means nothing, so take scanpaths from `paths`:
+
+        for rows in fixations.paths():
+            path = fixations[rows]
+
+    `order` still counts fixations that were dropped, such as those off the image. So a viewing began at `order` 0,
+    and two fixations followed each other directly only if their `order` differs by 1. `viewing` may have gaps too.
+    """
 
     subject: np.ndarray  # int32, into Dataset.subjects
     image: np.ndarray  # int32, into Dataset.images
     x: np.ndarray  # float32, image pixels from the top-left corner
     y: np.ndarray
     duration: np.ndarray  # float32 seconds; NaN where unknown
+    viewing: np.ndarray | None = None  # int32, from 0 within the trial
+    order: np.ndarray | None = None  # int32, from 0 within the viewing
 
     @classmethod
     def none(cls) -> "Fixations":
@@ -30,10 +43,30 @@ class Fixations:
         return len(self.x)
 
     def __getitem__(self, rows: np.ndarray) -> "Fixations":
-        return Fixations(*(column[rows] for column in vars(self).values()))
+        return Fixations(**{name: column[rows] for name, column in self.columns.items()})
+
+    def __repr__(self) -> str:
+        return f"<Fixations: {len(self):,}, {'in order' if self.ordered else 'with no order'}>"
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Those that it has, by name."""
+        return {name: column for name, column in vars(self).items() if column is not None}
+
+    @property
+    def ordered(self) -> bool:
+        return self.viewing is not None and self.order is not None
+
+    def paths(self) -> list[np.ndarray]:
+        """The rows of each viewing, first fixation first. Viewings are sorted by image, subject and `viewing`."""
+        if self.viewing is None or self.order is None:
+            raise UserError("This dataset does not say in what order its fixations came. Run `fpsp import` again.")
+        rows = np.lexsort((self.order, self.viewing, self.subject, self.image))
+        changes = np.diff([self.image[rows], self.subject[rows], self.viewing[rows]]).any(0)
+        return np.split(rows, np.flatnonzero(changes) + 1) if len(rows) else []
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Subjects and images are in `natural_order`, so that a split does not depend on the order of a file's rows."""
 
@@ -50,6 +83,11 @@ class Dataset:
     defaults: dict[str, Any] = field(default_factory=dict)  # settings that suit this dataset, by dotted key
     notes: tuple[str, ...] = ()  # what loading left out, to be said to the user
 
+    def __repr__(self) -> str:
+        gaze = f"{len(self.fixations):,} fixations" if self.maps is None else "maps"
+        counts = f"{len(self.subjects):,} viewers, {len(self.images):,} images, {gaze}"
+        return f"<Dataset {self.name!r}: {counts}{', simulated' if self.simulated else ''}>"
+
     @cached_property
     def viewed(self) -> np.ndarray:
         """(images, subjects): which trials exist."""
@@ -63,7 +101,7 @@ class Dataset:
     def key(self) -> str:
         """A digest of the gaze. The blur, images and boxes are keyed by the stages that read them."""
         digest = hashlib.sha256(repr((self.subjects, self.images)).encode())
-        for array in (self.sizes, *vars(self.fixations).values(), self.maps):
+        for array in (self.sizes, *self.fixations.columns.values(), self.maps):
             if array is not None:
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
@@ -92,6 +130,15 @@ class Dataset:
             boxes=None if self.boxes is None else self.boxes[images],
             maps=None if self.maps is None else self.maps[np.ix_(images, subjects)],
         )
+
+
+def running_count(groups: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier rows are of its group."""
+    rows = np.argsort(groups, kind="stable")
+    starts = np.flatnonzero(np.diff(groups[rows], prepend=groups.min(initial=0) - 1))
+    counts = np.empty(len(groups), np.int32)
+    counts[rows] = np.arange(len(groups)) - np.repeat(starts, np.diff(starts, append=len(groups)))
+    return counts
 
 
 def natural_order(name: str) -> tuple[bool, int, str]:

@@ -47,7 +47,7 @@ def demo(folder: Path, viewers: int = 18, images: int = 160) -> Dataset:
         wandering = random.normal([WIDTH / 2, HEIGHT / 2], [60, 45], on_object.shape)
         looks.append(np.where(random.random((*chosen.shape, 1)) < 0.15, wandering, on_object) + offset)
     points = np.clip(looks, 0, [WIDTH - 1, HEIGHT - 1]).astype(np.float32).reshape(-1, 2)
-    image, subject, _ = np.indices((images, viewers, FIXATIONS_PER_TRIAL), np.int32).reshape(3, -1)
+    image, subject, order = np.indices((images, viewers, FIXATIONS_PER_TRIAL), np.int32).reshape(3, -1)
     durations = random.gamma(4, 0.06, len(points)).astype(np.float32)
     return Dataset(
         name="demo",
@@ -55,7 +55,7 @@ def demo(folder: Path, viewers: int = 18, images: int = 160) -> Dataset:
         images=tuple(file.name for file in files),
         sizes=np.tile([WIDTH, HEIGHT], (images, 1)),
         sigmas=np.full(images, SIGMA),
-        fixations=Fixations(subject, image, points[:, 0].copy(), points[:, 1].copy(), durations),
+        fixations=Fixations(subject, image, points[:, 0].copy(), points[:, 1].copy(), durations, 0 * order, order),
         files=files,
         boxes=boxes,
         simulated=True,

@@ -1,5 +1,7 @@
 """From a tracker's coordinates to an image's pixels."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fpsp_ray.data.dataset import Fixations
@@ -42,7 +44,7 @@ def place(fixations: Fixations, sizes: np.ndarray, geometry: Geometry) -> Fixati
 
     with np.errstate(over="ignore"):  # some trackers write a huge number for a lost eye
         x, y = along(0, fixations.x), along(1, fixations.y)
-    return Fixations(fixations.subject, fixations.image, x, y, fixations.duration)
+    return replace(fixations, x=x, y=y)
 
 
 def on_image(fixations: Fixations, sizes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fpsp_ray.data.dataset import Dataset, Fixations, natural_order
+from fpsp_ray.data.dataset import Dataset, Fixations, natural_order, running_count
 from fpsp_ray.data.geometry import image_sigmas, on_image, place
 from fpsp_ray.data.images import SUFFIXES, image_size
 from fpsp_ray.data.options import Geometry
@@ -21,9 +21,9 @@ from fpsp_ray.files import file_digest, new_file
 OSIE_SIGMA = 24.0
 PSM_SIGMA = 48.0  # screen pixels: Judd's filter of 8 cycles per image
 PSM_GEOMETRY = Geometry(screen=(1920, 1080))
-PARSE_VERSION = 1
+PARSE_VERSION = 2
 
-Trial = tuple[str, str, Any, Any, Any]  # subject, image, and arrays of x, y and duration
+Trial = tuple[str, str, Any, Any, Any, Any]  # subject, image, and arrays of x, y, duration and viewing
 Gaze = tuple[tuple[str, ...], tuple[str, ...], Fixations]  # subjects, images, fixations
 
 
@@ -66,14 +66,16 @@ def _osie_trials(file: Path) -> Iterator[Trial]:
     for entry in _variable(file, "fixations"):
         for number, trial in enumerate(_listed(entry["subjects"]), 1):
             if isinstance(trial, dict):
-                yield str(number), entry["img"], trial["fix_x"], trial["fix_y"], trial["fix_duration"]
+                x, y, duration = trial["fix_x"], trial["fix_y"], trial["fix_duration"]
+                yield str(number), entry["img"], x, y, duration, np.ones(np.size(x))
 
 
 def _psm_trials(file: Path) -> Iterator[Trial]:
     for trial in _variable(file, "ImfixDataALL"):
         if isinstance(trial, dict):
-            # fix_X is the row, and fix_Y the column.
-            yield file.stem.rpartition("_")[2], trial["im_name"], trial["fix_Y"], trial["fix_X"], trial["duration"]
+            x, y = trial["fix_Y"], trial["fix_X"]  # fix_X is the row, and fix_Y the column
+            viewing = trial.get("testID", np.ones(np.size(x)))
+            yield file.stem.rpartition("_")[2], trial["im_name"], x, y, trial["duration"], viewing
 
 
 def _cached(files: list[Path], trials: Callable[[Path], Iterator[Trial]], seconds: float, cache: Path | None) -> Gaze:
@@ -86,7 +88,7 @@ def _cached(files: list[Path], trials: Callable[[Path], Iterator[Trial]], second
         return tuple(subjects.tolist()), tuple(images.tolist()), Fixations(*columns)
     subjects, images, fixations = _parsed(files, trials, seconds)
     with new_file(path) as aside, aside.open("wb") as new:
-        np.savez(new, subjects, images, *vars(fixations).values())
+        np.savez(new, subjects, images, *fixations.columns.values())
     return subjects, images, fixations
 
 
@@ -99,21 +101,26 @@ def _parsed(files: list[Path], trials: Callable[[Path], Iterator[Trial]], second
             if not own:
                 raise ValueError("it has no fixations")
             if uneven := [trial[1] for trial in own if len(set(map(np.size, trial[2:]))) > 1]:
-                raise ValueError(f"x, y and duration differ in length on {uneven[0]}")
+                raise ValueError(f"its columns differ in length on {uneven[0]}")
         except (KeyError, TypeError, ValueError, IndexError) as error:
             cause = f"it has no field {error}" if isinstance(error, KeyError) else error
             raise UserError(f"{file} is not in the published layout: {cause}. Import a table instead.") from error
         found += own
     subject, image, *columns = zip(*found, strict=True)
     counts = [np.size(x) for x in columns[0]]
-    x, y, duration = (np.concatenate(column, axis=None, dtype=np.float64) for column in columns)
+    x, y, duration, viewing = (np.concatenate(column, axis=None, dtype=np.float64) for column in columns)
 
     def numbered(names: tuple[str, ...]) -> tuple[tuple[str, ...], np.ndarray]:
         index = {name: i for i, name in enumerate(sorted(set(map(str, names)), key=natural_order))}
         return tuple(index), np.repeat(np.array([index[str(name)] for name in names], np.int32), counts)
 
     (subjects, by_subject), (images, by_image) = numbered(subject), numbered(image)
-    values = (column.astype(np.float32) for column in (x - 1, y - 1, duration * seconds))
+    # An image that is listed twice was viewed again.
+    starts = np.diff(viewing, prepend=np.nan) != 0
+    starts[np.cumsum(counts)[:-1]] = True
+    path, trial = np.cumsum(starts) - 1, by_image.astype(np.int64) * len(subjects) + by_subject
+    values = [column.astype(np.float32) for column in (x - 1, y - 1, duration * seconds)]
+    values += [running_count(trial[starts])[path], running_count(path)]
     return subjects, images, Fixations(by_subject, by_image, *values)
 
 

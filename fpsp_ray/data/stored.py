@@ -23,6 +23,7 @@ from fpsp_ray.files import new_folder
 FORMAT = 1
 MARKER, TABLE = "dataset.yaml", "fixations.parquet"
 NAMES, NUMBERS = ["subject", "image"], ["x", "y", "duration"]
+ORDER = ["viewing", "order"]  # optional, and a reader that passes over them gets the same maps
 
 
 class ImageEntry(Section):
@@ -59,7 +60,7 @@ def write_dataset(dataset: Dataset, folder: Path, overwrite: bool = False) -> No
         subjects=dataset.subjects,
         images=tuple(ImageEntry(name=name, file=file, size=size, sigma=sigma) for name, file, size, sigma in entries),
     )
-    columns = dict(vars(dataset.fixations))
+    columns = dataset.fixations.columns
     for role, names in zip(NAMES, (dataset.subjects, dataset.images), strict=True):
         columns[role] = pa.DictionaryArray.from_arrays(columns[role], pa.array(names, pa.string()))
     with new_folder(folder, MARKER, overwrite) as aside:
@@ -115,7 +116,8 @@ def _read(folder: Path, manifest: Manifest) -> Dataset:
     if manifest.sigma is None and not all(entry.sigma for entry in entries):
         raise ValueError(f"{MARKER} gives no sigma, the blur in image pixels")
     sizes = np.array([entry.size or image_size(files[i]) for i, entry in enumerate(entries)], np.int64)
-    fixations = Fixations(subject, image, *(np.array(table[role].to_numpy()) for role in NUMBERS))
+    x, y, duration = (np.array(table[role].to_numpy()) for role in NUMBERS)
+    fixations = Fixations(subject, image, x, y, duration, *_order(table))
     if not (inside := on_image(fixations, sizes)).all():
         row = int(inside.argmin())
         raise ValueError(f"row {row + 1} of {TABLE} does not lie on its image, {images[image[row]]!r}")
@@ -145,11 +147,22 @@ def _table(path: Path) -> pa.Table:
         if absent := [role for role in NAMES + NUMBERS if role not in schema.names]:
             raise ValueError(f"it has no column {absent[0]!r}")
         with pq.ParquetFile(path, read_dictionary=NAMES, page_checksum_verification=True) as file:
-            table = file.read(NAMES + NUMBERS)
-        numbers = [pa.field(role, pa.float32()) for role in NUMBERS]
-        return table.cast(pa.schema([*map(table.field, NAMES), *numbers]), safe=False)
+            table = file.read(NAMES + NUMBERS + [role for role in ORDER if role in schema.names])
+        fields = [field.with_type(pa.float32()) if field.name in NUMBERS else field for field in table.schema]
+        return table.cast(pa.schema(fields), safe=False)
     except (ValueError, OSError, pa.ArrowException) as error:
         raise ValueError(f"{TABLE} cannot be read ({error})") from error
+
+
+def _order(table: pa.Table) -> list[np.ndarray]:
+    """`viewing` and `order`, or neither: one of them alone may be a user's own column."""
+    if not set(ORDER) <= set(table.column_names):
+        return []
+    columns = [table[role].to_numpy() for role in ORDER]
+    for role, column in zip(ORDER, columns, strict=True):
+        if column.dtype.kind not in "iuf" or not ((column >= 0) & (column < 2**31) & (column % 1 == 0)).all():
+            raise ValueError(f"the column {role!r} of {TABLE} must hold a whole number from 0 up in every row")
+    return [column.astype(np.int32) for column in columns]
 
 
 def _numbered(table: pa.Table, role: str, listed: tuple[str, ...]) -> tuple[tuple[str, ...], np.ndarray]:

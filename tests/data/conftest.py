@@ -56,7 +56,7 @@ def frame():
     """A dataset's fixations as a table."""
 
     def table(dataset):
-        columns = vars(dataset.fixations)
+        columns = {role: dataset.fixations.columns[role] for role in ("subject", "image", "x", "y", "duration")}
         names = {"subject": dataset.subjects, "image": dataset.images}
         return pd.DataFrame(columns | {role: np.array(names[role], object)[columns[role]] for role in names})
 

@@ -87,7 +87,8 @@ def test_sample_exports(shared, imported, frame, name):
 
 def test_osie_through_a_csv_is_osie(shared, osie, imported, frame):
     dataset = imported(frame(osie), images=shared / "data/osie/data/stimuli", sigma="24")
-    assert (dataset.key, dataset.digests, grid(dataset)) == (osie.key, osie.digests, grid(osie))
+    assert frame(dataset).equals(frame(osie))
+    assert (dataset.digests, grid(dataset)) == (osie.digests, grid(osie))
     assert torch.equal(*(gaze(each, grid(each))["gaze"] for each in (dataset, osie)))
 
 

@@ -56,6 +56,7 @@ def test_osie_layout_with_missing_trials_and_mixed_sizes(small_osie, rows, fpsp,
     assert dataset.sizes.tolist() == [[20, 50], [40, 30]]
     assert dataset.viewed.tolist() == [[False, True, False], [True, False, True]]
     assert [row[2:] for row in rows(dataset)] == [(0, 0, 0.25), (39, 29, 0.25), (4, 5, 0.25), (19, 49, 0.25)]
+    assert dataset.fixations.order.tolist() == [0, 1, 0, 0]
     assert dataset.notes == ("Dropped 1 fixations that are missing or off the image.",)
     fpsp("import", small_osie, "--to", tmp_path / "imported")
     assert read_dataset(tmp_path / "imported").key == dataset.key
@@ -104,6 +105,13 @@ def test_real_counts(osie, psm):
     assert (len(psm.subjects), len(psm.images), len(psm.fixations)) == (30, 1606, 1_899_807)
     assert (osie.sizes == [800, 600]).all()
     assert all(0.15 < np.median(dataset.fixations.duration) < 0.35 for dataset in (osie, psm))
+
+
+def test_real_viewings(osie, psm):
+    assert len(osie.fixations.paths()) == osie.viewed.sum() and not osie.fixations.viewing.any()
+    first = psm.subset(np.array([0]), np.array([psm.images.index("000004.jpg")])).fixations
+    assert [len(rows) for rows in first.paths()] == [8, 7, 8, 14]
+    assert first[first.paths()[1]].x[:3].tolist() == [1106, 1211, 1353]
 
 
 def test_psm_lines_up_with_osie_on_the_images_they_share(shared, osie, psm):

@@ -35,8 +35,8 @@ def test_every_field_survives_a_move(small, tmp_path, absent):
         if field.name not in ("fixations", "files"):
             np.testing.assert_equal(getattr(again, field.name), getattr(dataset, field.name), field.name)
     schema = pq.read_schema(tmp_path / "there/fixations.parquet")
-    assert schema.names == ["subject", "image", "x", "y", "duration"]
-    assert schema.types == [pa.string()] * 2 + [pa.float32()] * 3
+    assert schema.names == ["subject", "image", "x", "y", "duration", "viewing", "order"]
+    assert schema.types == [pa.string()] * 2 + [pa.float32()] * 3 + [pa.int32()] * 2
 
 
 NAMES = st.sampled_from(["007", "7", "../x", "null", "no", "=1+1", "1e3", "a: b"]) | st.text(min_size=1, max_size=8)
@@ -72,6 +72,24 @@ def test_a_folder_written_by_hand(own, rows, more):
     assert rows(dataset) == [("10", "a.png", 1, 2.5, None), ("2", "a.png", 79, 59, None)]
 
 
+def test_order_is_optional_and_rows_may_lie_anyhow(own):
+    plain = read_dataset(own)
+    assert not plain.fixations.ordered
+    with pytest.raises(UserError, match="in what order"):
+        plain.fixations.paths()
+    table = TABLE.iloc[[0, 0, 1, 0]].assign(x=[1, 2, 3, 4], viewing=[1, 0, 0, 0], order=[0, 5, 0, 2])
+    table.to_parquet(own / "fixations.parquet")
+    ordered = read_dataset(own)
+    assert [ordered.fixations.x[rows].tolist() for rows in ordered.fixations.paths()] == [[3], [4, 2], [1]]
+    table.assign(order=[0, 2, 0, 5]).to_parquet(own / "fixations.parquet")
+    assert read_dataset(own).key != ordered.key
+
+
+def test_reprs_are_short(small):
+    assert repr(replace(small, maps=None)) == "<Dataset 'demo': 3 viewers, 4 images, 360 fixations, simulated>"
+    assert repr(small.fixations) == "<Fixations: 360, in order>"
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -85,6 +103,7 @@ def test_a_folder_written_by_hand(own, rows, more):
         ("format: 1\nsigma: 4\nboxes: gone.npy", "gone.npy"),
         (TABLE.assign(x=[1, 80]), "row 2 of fixations.parquet does not lie on its image"),
         (TABLE.assign(subject=[10, 2]), "'subject' .* must hold a string"),
+        (TABLE.assign(viewing=0, order=[0, None]), "'order' .* must hold a whole number"),
         (TABLE.drop(columns="y"), "no column 'y'"),
         (TABLE.assign(image="b.png"), "b.png"),
         (TABLE[:0], "is empty"),

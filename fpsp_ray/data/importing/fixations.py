@@ -76,7 +76,7 @@ def match_images(recording: Recording, catalogue: Catalogue, skip: bool, tally: 
 
 
 def _joined(parts: Sequence[Fixations]) -> Fixations:
-    columns = zip(*(vars(part).values() for part in parts), strict=True)
+    columns = zip(*(part.columns.values() for part in parts), strict=True)
     return parts[0] if len(parts) == 1 else Fixations(*map(np.concatenate, columns))
 
 

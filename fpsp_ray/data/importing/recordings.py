@@ -113,7 +113,7 @@ def _once(table: Table, fixations: Fixations, present: np.ndarray, tally: Tally)
     if "index" not in table.header.layout.columns:
         return np.ones(len(fixations), bool)
     marks = {role: coded(table.cells[role])[1] for role in ("trial", "eye", "index") if role in table.cells}
-    rows = pd.DataFrame({**vars(fixations), "trial": 0, "eye": 0, "index": 0, "present": present} | marks)
+    rows = pd.DataFrame({**fixations.columns, "trial": 0, "eye": 0, "index": 0, "present": present} | marks)
     trial = ["subject", "image", "trial"]
     numbered = "index" in marks and not _among(table, "index", NO_NAME).any()
     # A later sample knows more: Gazepoint's duration grows, and Tobii's gaze may enter the image.
