@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fpsp_ray.cli import data as reading
+from fpsp_ray.cli.data import reads_fixations
 from fpsp_ray.cli.sweeping import WORKDIR, Address, Data, Workdir
 from fpsp_ray.console import out
-from fpsp_ray.data import options
+from fpsp_ray.data.options import Geometry
 from fpsp_ray.errors import UserError
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what this command wrote at --to before.")]
@@ -54,28 +54,18 @@ def select(
         out.print(f"Under protocol=seen, it predicts only for the images of {study.manifest.dataset}.")
 
 
+@reads_fixations
 def personalize(
     study: Annotated[Path, Argument(help="What `fpsp select` wrote.")],
     fixations: Annotated[Path, Argument(help="A table of image, x, y, or anything that `fpsp import` reads.")],
     to: Annotated[Path, Option(metavar="VIEWER", help="The new viewer's folder.")],
     subject: Annotated[str | None, Option(help="Which viewer, if the file has several.")] = None,
-    screen: reading.Screen = None,
-    placement: reading.Placement = None,
-    origin: reading.Origin = options.Origin.TOP_LEFT,
-    units: reading.Units = None,
-    distance: reading.Distance = None,
-    screen_width: reading.ScreenWidth = None,
-    column: reading.Column = None,
-    duration_unit: reading.DurationUnit = None,
-    decimal: reading.Decimal = None,
-    encoding: reading.Encoding = None,
-    force: reading.Force = False,
     overwrite: Overwrite = False,
+    *,
+    geometry: Geometry,
+    columns: dict[str, str],
 ) -> None:
     """Fit a new participant from their fixations on a study's images."""
-    shown = options.parse_screen(screen), placement, origin, units, distance, screen_width
-    geometry, columns = options.Geometry(*shown, duration_unit, decimal, encoding, force), options.parse_columns(column)
-
     from fpsp_ray.pipeline import viewer as viewers
 
     viewer = viewers.personalize(viewers.Study.load(study), fixations, geometry, columns, subject)

@@ -1,5 +1,7 @@
 """Whether a dataset was read rightly: its viewers' agreement, and a sheet of gaze over images."""
 
+import io
+import itertools
 import re
 import warnings
 from pathlib import Path
@@ -15,7 +17,7 @@ from fpsp_ray.data.gaze import gaze
 from fpsp_ray.data.grid import grid
 from fpsp_ray.data.images import read_image
 from fpsp_ray.data.summary import printable, title
-from fpsp_ray.files import new_file
+from fpsp_ray.files import foreign
 
 BLOCK_CELLS = 20_000_000
 COLUMNS, PANELS, PANEL_PIXELS, PANEL_POINTS = 4, 12, 480, 400
@@ -52,8 +54,11 @@ def viewer_lines(dataset: Dataset) -> list[str]:
     return lines
 
 
-def sheet_name(dataset: Dataset) -> str:
-    return re.sub(r"[^\w-]", "_", dataset.name) + ".png"
+def sheet_path(dataset: Dataset, folder: Path) -> Path:
+    """Named after the dataset, and numbered if a file that is not ours has that name."""
+    stem = re.sub(r"[^\w-]", "_", dataset.name)
+    names = (f"{stem}-{number}.png" if number > 1 else f"{stem}.png" for number in itertools.count(1))
+    return folder / next(name for name in names if not foreign(folder, [name]))
 
 
 def chosen_images(dataset: Dataset) -> np.ndarray:
@@ -62,7 +67,8 @@ def chosen_images(dataset: Dataset) -> np.ndarray:
     return order[np.linspace(0, len(order) - 1, min(PANELS, len(order))).round().astype(int)]
 
 
-def draw_sheet(dataset: Dataset, path: Path) -> None:
+def draw_sheet(dataset: Dataset) -> bytes:
+    """A PNG."""
     images = chosen_images(dataset)
     columns = min(COLUMNS, len(images))
     rows = -(-len(images) // columns)
@@ -71,9 +77,10 @@ def draw_sheet(dataset: Dataset, path: Path) -> None:
     figure.suptitle(f"{title(dataset)}: {legend}", parse_math=False)
     for position, image in enumerate(images, 1):
         _draw(figure.add_subplot(rows, columns, position), dataset, image)
-    with new_file(path) as aside, warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(aside, format="png", dpi=110)
+        figure.savefig(sheet := io.BytesIO(), format="png", dpi=110)
+    return sheet.getvalue()
 
 
 def _draw(axes: Axes, dataset: Dataset, image: int) -> None:

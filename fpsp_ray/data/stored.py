@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from fpsp_ray.data.dataset import Dataset, Fixations, natural_order
 from fpsp_ray.data.geometry import on_image
 from fpsp_ray.data.images import image_size
 from fpsp_ray.errors import UserError
-from fpsp_ray.files import new_folder
+from fpsp_ray.files import check_free, new_folder
 
 FORMAT = 1
 MARKER, TABLE = "dataset.yaml", "fixations.parquet"
@@ -86,7 +87,17 @@ def _stored_names(files: Sequence[Path]) -> list[str | None]:
     return [f"images/{name}" if distinct else f"images/{i}-{name}" for i, name in enumerate(names)]
 
 
+def present(path: Path) -> bool:
+    """Whether `path` exists, once a dataset that a killed replacement left beside it is put back."""
+    if not path.exists():
+        with suppress(UserError):
+            check_free(path, MARKER, overwrite=False)
+    return path.exists()
+
+
 def read_dataset(folder: Path) -> Dataset:
+    if not present(folder):
+        raise UserError(f"There is no folder {folder}. Check the path.")
     try:
         return _read(folder, _manifest(folder / MARKER))
     except (ValueError, OSError, EOFError, yaml.YAMLError, pa.ArrowException) as error:

@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -37,15 +38,21 @@ def test_inspect_reports_and_draws(study, fpsp, tmp_path):
     assert "23 of 24 trials" in lines[1]
     assert any(line.endswith("  [red]") for line in lines)
     assert [line.split()[3] for line in lines if "low:" in line] == [r"'z\x1b'"]
-    (sheet,) = (tmp_path / "work/inspect").iterdir()
+    (sheet,) = (tmp_path / "work/inspect").glob("*.png")
     with pytest.raises(UserError, match="--overwrite"):
         fpsp("inspect", tmp_path / "study", "--to", sheet)
+    fpsp("inspect", tmp_path / "study", "--to", sheet, "--overwrite")
+
+    sheet.write_bytes(b"the user's own")
+    with pytest.raises(UserError, match="fpsp did not write it"):
+        fpsp("inspect", tmp_path / "study", "--to", sheet, "--overwrite")
+    assert "-2.png" in fpsp("inspect", tmp_path / "study", "--workdir", tmp_path / "work")
+    assert sheet.read_bytes() == b"the user's own"
 
 
-def test_a_dot_is_drawn_where_the_viewer_looked(imported, tmp_path):
+def test_a_dot_is_drawn_where_the_viewer_looked(imported):
     dataset = imported("subject,image,x,y\na,plain,600,150\n")
-    inspection.draw_sheet(dataset, tmp_path / "sheet.png")
-    pixels = np.asarray(Image.open(tmp_path / "sheet.png").convert("RGB"), int)
+    pixels = np.asarray(Image.open(io.BytesIO(inspection.draw_sheet(dataset))).convert("RGB"), int)
     grey, dot = (pixels == 128).all(2), np.argwhere(np.ptp(pixels, axis=2) > 80).mean(0)
     rows, columns = (np.flatnonzero(grey.sum(axis) > 100) for axis in (1, 0))
     assert (dot - [rows[0], columns[0]]) / [len(rows), len(columns)] == pytest.approx([0.25, 0.75], abs=0.01)

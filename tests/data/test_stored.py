@@ -120,6 +120,23 @@ def test_damage_is_named(own, damage, message):
         read_dataset(own)
 
 
+def test_overwriting_spares_what_the_user_wrote(own, small, tmp_path_factory):
+    with pytest.raises(UserError, match="would delete"):
+        write_dataset(small, own, overwrite=True)
+    assert read_dataset(own).subjects == ("2", "10")
+    write_dataset(small, ours := tmp_path_factory.mktemp("ours"))
+    (ours / "images/mine.png").write_text("mine")
+    with pytest.raises(UserError, match=r"would delete .*mine\.png"):
+        write_dataset(small, ours, overwrite=True)
+    assert (ours / "images/mine.png").read_text() == "mine"
+
+
+@pytest.mark.parametrize("read", [read_dataset, lambda folder: open_dataset(str(folder), folder.parent)])
+def test_a_killed_replacement_loses_no_dataset(small, tmp_path, read):
+    write_dataset(small, tmp_path / ".study.replaced")
+    assert read(tmp_path / "study").key == small.key
+
+
 def test_opening_and_importing_do_without_torch(own):
     code = (
         "import sys, pathlib, fpsp_ray.data.importing.participant, fpsp_ray.data.sources as sources;"

@@ -15,6 +15,7 @@ from fpsp_ray.data.importing.names import Catalogue
 from fpsp_ray.data.importing.recordings import Tally, named_by_file
 from fpsp_ray.data.importing.study import read_laid_out
 from fpsp_ray.data.options import Geometry
+from fpsp_ray.data.stored import present
 from fpsp_ray.errors import UserError
 
 
@@ -27,7 +28,7 @@ def read_participant(
     subject: str | None = None,
 ) -> tuple[Fixations, tuple[str, ...]]:
     """Fixations in image pixels, with `image` indexing `images` and `subject` all 0, and notes for the user."""
-    if not path.exists():
+    if not present(path):
         raise UserError(f"There is no file or folder {path}. Check the path.")
     catalogue, sizes, tally = Catalogue(images), np.asarray(sizes), Tally()
     if dataset := read_laid_out(path):

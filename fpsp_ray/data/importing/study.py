@@ -21,7 +21,7 @@ from fpsp_ray.data.importing.recordings import Tally, named_by_file
 from fpsp_ray.data.importing.tables import NoHeader
 from fpsp_ray.data.options import Geometry
 from fpsp_ray.data.published import read_published
-from fpsp_ray.data.stored import MARKER, read_dataset, write_dataset
+from fpsp_ray.data.stored import MARKER, present, read_dataset, write_dataset
 from fpsp_ray.errors import UserError
 from fpsp_ray.files import check_free
 
@@ -45,7 +45,7 @@ class Request:
 def import_study(request: Request, to: Path, overwrite: bool = False) -> Dataset:
     check_free(to, MARKER, overwrite)
     for path in filter(None, (*request.sources, request.images, request.boxes)):
-        if not path.exists():
+        if not present(path):
             raise UserError(f"There is no file or folder {path}. Check the path.")
         if path.resolve().is_relative_to(to.resolve()):
             raise UserError(f"{path} lies in {to}, and would be lost with it. Choose another --to.")
