@@ -66,7 +66,7 @@ def personalize(
     columns: dict[str, str],
 ) -> None:
     """Fit a new participant from their fixations on a study's images."""
-    from fpsp_ray.pipeline import viewer as viewers
+    from fpsp_ray.study import viewer as viewers
 
     viewer = viewers.personalize(viewers.Study.load(study), fixations, geometry, columns, subject)
     fallback, images = viewer.fit.fallback, viewer.study.images
