@@ -16,8 +16,7 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild a sweep's report from its saved results, or compare several sweeps."""
-    from fpsp_ray.report import saved
-    from fpsp_ray.tracking import terminal
+    from fpsp_ray.report import saved, terminal
 
     outcomes = saved.load(folders)
     path = saved.rebuild(outcomes, to)

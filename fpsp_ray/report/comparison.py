@@ -1,6 +1,8 @@
 """The report that sets several sweeps side by side."""
 
+import hashlib
 import itertools
+import json
 import textwrap
 from pathlib import Path
 
@@ -11,9 +13,9 @@ from fpsp_ray.report import charts, page, tables
 from fpsp_ray.report.blocks import Figure, Section
 from fpsp_ray.report.findings import NOTHING, cautions, claim, findings, gains
 from fpsp_ray.report.forests import KEY, MOST_ROWS
-from fpsp_ray.report.text import brief, plain
+from fpsp_ray.report.text import brief, listing, plain
 from fpsp_ray.report.view import View, views
-from fpsp_ray.tracking.statistics import differences
+from fpsp_ray.tracking.statistics import DIVIDING, differences
 
 Named = tuple[str, View]
 PAIRING = (
@@ -32,36 +34,56 @@ def _figure(found: list[Named]) -> list[Figure]:
     stamps = [textwrap.fill(view.stamp, 60) for _, view, _ in rows]
     names = [f"{brief(name, 24)}: {brief(view.names[label], 70)}" for name, view, label in rows]
     panel.set_yticks(range(len(rows)), [f"{name}\n{stamp}" for name, stamp in zip(names, stamps, strict=True)])
-    caption = f"Up to {each} methods a sweep, at reference settings chosen without regard to score. {KEY}"
+    covered: dict[str, dict[str, None]] = {}
+    for name, view, _ in rows:
+        covered.setdefault(view.interval, {})[name] = None
+    kinds = [kind + f" ({listing(list(names))})" * (len(covered) > 1) for kind, names in covered.items()]
+    key = KEY.format(", or over ".join(kinds))
+    caption = f"Up to {each} methods a sweep, at reference settings chosen without regard to score. {key}"
     return [charts.finish(panel, "Gains side by side", "Each against the usm of its own sweep", caption)]
 
 
-def _shared_seeds(view: View, other: View) -> list[int]:
-    if len({(v.outcome.dataset, v.protocol, v.validation) for v in (view, other)}) > 1:
-        return []
-    return [int(seed) for seed, split in view.outcome.splits.items() if other.outcome.splits.get(seed) == split]
+def _rows(sweep: str, view: View) -> pd.DataFrame:
+    """A view's rows, named apart from another sweep's, with `split` standing for who and what is in it."""
+    held_out_in: dict[tuple[str, str], set[str]] = {}
+    for name, split in view.outcome.splits.items():
+        content = json.dumps({part: sorted(members) for part, members in split.items()}, sort_keys=True)
+        digest = hashlib.sha256(content.encode()).hexdigest()
+        for subject in split["held_out"]:
+            held_out_in.setdefault((name.partition(" ")[0], subject), set()).add(digest)
+    rows, splits = view.rows, []
+    for seed, subject, *settings in rows[["seed", "subject", *DIVIDING]].itertuples(index=False):
+        digests = sorted(held_out_in.get((str(seed), subject), {sweep}))
+        # Where a seed has several splits that hold this viewer out, only the settings tell which is the row's.
+        splits.append(repr((digests, settings if len(digests) > 1 else None)))
+    return rows.assign(
+        **dict.fromkeys(DIVIDING, "") | {"split": splits},
+        label=f"{sweep}: " + rows["label"].map(view.names),
+        run_key=f"{sweep}: " + rows["run_key"],
+        control_key=f"{sweep}: " + rows["control_key"],
+    )
 
 
 def _pairing(first: Named, second: Named) -> Section:
     """The second sweep's gains minus the first's: for each method that both have, or else for their leading ones."""
     (rival, theirs), (name, ours) = first, second
-    title, seeds = f"{name} against {rival} ({ours.protocol})", _shared_seeds(ours, theirs)
-    if not (seeds and ours.methods and theirs.methods):
+    title = f"{name} against {rival} ({ours.protocol})"
+    is_alike = len({(view.outcome.dataset, view.protocol, view.validation) for view in (ours, theirs)}) == 1
+    if not (is_alike and ours.methods and theirs.methods):
         return Section(title, [])
     others = dict(zip(theirs.methods, theirs.featured, strict=True))
     pairs = [(label, others[m]) for m, label in zip(ours.methods, ours.featured, strict=True) if m in others]
     pairs = pairs or [(ours.featured[0], theirs.featured[0])]
-    # Gains are compared, because the two sweeps' controls may differ.
-    rows = pd.concat(
-        view.rows.assign(label=f"{sweep}: " + view.rows["label"].map(view.names), CC=view.rows["CC_gain"])
-        for sweep, view in (first, second)
-    )
-    rows = rows[rows["seed"].isin(seeds)]
     named = pd.DataFrame([(f"{name}: {ours.names[a]}", f"{rival}: {theirs.names[b]}") for a, b in pairs])
     named.columns = pd.Index(["label", "other"])
-    gaps = named.join(differences(rows, named["label"].tolist(), named["other"].tolist()))
+    rows = pd.concat([_rows(*first), _rows(*second)], ignore_index=True)
+    # Gains are compared, because the two sweeps' controls may differ.
+    gaps = named.join(differences(rows, named["label"].tolist(), named["other"].tolist(), of_gains=True))
+    gaps = gaps[gaps["viewers"] > 0]
     sentences = [claim(row["label"], plain(row["other"]), gaps.loc[[index]]) for index, row in gaps.iterrows()]
-    return Section(title, [tables.gaps(title, ours.source, gaps, "gain in CC over usm")], sentences)
+    return Section(
+        title, [tables.gaps(title, ours.source, gaps, "gain in CC over usm")] if sentences else [], sentences
+    )
 
 
 def publish_comparison(outcomes: dict[str, Outcome], folder: Path) -> Path:
@@ -75,7 +97,8 @@ def publish_comparison(outcomes: dict[str, Outcome], folder: Path) -> Path:
     notes += [f"{name}: {NOTHING}" for name, outcome in outcomes.items() if outcome.results.empty]
     return page.write(
         folder,
-        [tables.annotated(view.summary).assign(sweep=name) for name, view in found],
+        "--to",
+        [tables.annotated(view).assign(sweep=name) for name, view in found],
         scores,
         [side_by_side, *pairings, Section("Scores", [*scores])],
         title=f"Comparison of {', '.join(outcomes)}",
@@ -83,4 +106,5 @@ def publish_comparison(outcomes: dict[str, Outcome], folder: Path) -> Path:
         simulated=all(outcome.simulated for outcome in outcomes.values()),
         findings=[(f"{plain(name)} · {view.stamp}", findings(view, [])) for name, view in found],
         notes=cautions([view for _, view in found], notes),
+        provenances={name: outcome.provenance for name, outcome in outcomes.items()},
     )

@@ -1,11 +1,14 @@
 """Paired comparisons with controls other than `usm`, wherever a sweep holds both sides."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pandas as pd
 
+from fpsp_ray.report.text import plain, setting
 from fpsp_ray.report.view import View
-from fpsp_ray.tracking.statistics import differences
+from fpsp_ray.tracking.statistics import FELL_BACK, UNFAIR, differences
 
 ABLATION, OTHERS, RANDOM = "the full method", "the other methods", "random selection"
 
@@ -31,13 +34,14 @@ def _matched(view: View, axis: str, value: str, among: pd.Series | bool = True) 
     for used, alike in theirs.groupby([theirs[name] != "" for name in theirs]):
         shared = list(theirs.columns[list(used)])
         found.append(ours.merge(alike[shared].reset_index(), on=shared)[["label", "other"]])
-    return pd.concat(found).drop_duplicates("label")
+    pairs = pd.concat(found).drop_duplicates("label")
+    return pairs.iloc[view.summary.index.get_indexer(pairs["label"]).argsort(kind="stable")]
 
 
 def _ablated(view: View) -> pd.DataFrame:
     """Pairs each named case with its method's base, at the nearest settings."""
-    cases, pairs = view.summary["case"].fillna(""), []
-    family = view.summary["method"].mask((view.summary["method"] == "uniform") & (cases != ""), "fpsp")
+    cases, pairs = view.cases, []
+    family = view.summary["method"].replace(view.stand_ins)
     codes = view.settings.apply(lambda values: values.factorize()[0])
     for method, own in view.methods.items():
         named = cases[(family == method) & (cases != "")]
@@ -49,32 +53,46 @@ def _ablated(view: View) -> pd.DataFrame:
     return pd.DataFrame(pairs, columns=["label", "other"])
 
 
+def _methods(view: View) -> pd.DataFrame:
+    """Pairs every method with every other, each at its reference among the rows that are not the USM."""
+    families = view.families(view.summary["CC_verdict"] != FELL_BACK)
+    featured = [view.reference(labels) for labels in families.values()]
+    return pd.DataFrame(itertools.combinations(featured, 2), columns=["label", "other"])
+
+
+def _contrast(
+    view: View, title: str, rival: str, pairs: pd.DataFrame, who: pd.Series, charted: bool = True
+) -> Contrast:
+    """`who` gives each label its subject in a sentence."""
+    if pairs.empty:
+        return Contrast(title, rival, pairs)
+    pairs = pairs.reset_index(drop=True)
+    pairs = pairs.join(differences(view.rows, pairs["label"].tolist(), pairs["other"].tolist()))
+    pairs = pairs[pairs["verdict"] != UNFAIR].reset_index(drop=True)
+    return Contrast(title, rival, pairs.assign(who=pairs["label"].map(who)), charted)
+
+
+def _declared(view: View, who: pd.Series) -> Iterator[Contrast]:
+    """Methods that declare the same control share a contrast."""
+    declaring: dict[tuple[str, str, str, str], list[str]] = {}
+    for method, control in view.controls:
+        key = control["title"], control["rival"], control["setting"], setting(control["value"])
+        declaring.setdefault(key, []).append(method)
+    for (title, rival, axis, value), methods in declaring.items():
+        pairs = _matched(view, axis, value, view.summary["method"].isin(methods))
+        yield _contrast(view, title, plain(rival), pairs, who, charted=axis != "method")
+
+
 def contrasts(view: View) -> list[Contrast]:
-    method = view.summary["method"]
-    others = [label for label in view.featured[1:] if method[label] != "uniform"]
-    lead = pd.DataFrame([(view.featured[0], label) for label in others], columns=["label", "other"])
-    uniform = _matched(view, "method", "uniform", method == "fpsp")
-    wanted = [  # title, rival, pairs, the column that names who is compared, whether it deserves a figure
-        ("Which parts matter", ABLATION, _ablated(view), "case", True),
-        ("Chosen against random images", RANDOM, _matched(view, "selection", "random"), "selection", True),
-        ("Similar viewers against all viewers", "uniform", uniform, "method", False),
-        ("Method against method", OTHERS, lead, "method", False),
-        ("What the viewer's own gaze adds", "its shots=0 control", _matched(view, "shots", "0"), "method", True),
-        (
-            "With and without the offset",
-            "its fit without the offset",
-            _matched(view, "bayes.offset", "false"),
-            "method",
-            True,
-        ),
-        ("The viewer's fit against another's", "another viewer's fit", _matched(view, "fit", "other"), "method", True),
+    method = view.summary["method"].mask(view.summary.index == view.winner, view.winner)
+    random, no_shots = _matched(view, "selection", "random"), _matched(view, "shots", "0")
+    swapped = _matched(view, "fit", "other")
+    found = [
+        _contrast(view, "Which parts matter", ABLATION, _ablated(view), view.cases),
+        _contrast(view, "Chosen against random images", RANDOM, random, view.summary["selection"]),
+        *_declared(view, method),
+        _contrast(view, "Method against method", OTHERS, _methods(view), view.names, charted=False),
+        _contrast(view, "What the viewer's own gaze adds", "its shots=0 control", no_shots, method),
+        _contrast(view, "The viewer's fit against another's", "another viewer's fit", swapped, method),
     ]
-    found = []
-    for title, rival, pairs, who, charted in wanted:
-        if len(pairs):
-            pairs = pairs.iloc[view.summary.index.get_indexer(pairs["label"]).argsort(kind="stable")]
-            pairs = pairs.reset_index(drop=True)
-            pairs["who"] = pairs["label"].map(view.summary[who])
-            gaps = differences(view.rows, pairs["label"].tolist(), pairs["other"].tolist())
-            found.append(Contrast(title, rival, pairs.join(gaps), charted))
-    return found
+    return [contrast for contrast in found if len(contrast.pairs)]

@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from fpsp_ray.pipeline.config import DEFAULTS
 from fpsp_ray.report import charts
 from fpsp_ray.report.blocks import Figure, Section
 from fpsp_ray.report.text import listing, number
@@ -21,7 +20,8 @@ MOST_CURVES, MOST_POINTS, MOST_MAPPED = 4, 50, 3
 
 def _numbers(view: View, labels: pd.Index, axis: str) -> pd.Series:
     """The labels that have a number on `axis`, and that number, in its order."""
-    return pd.to_numeric(view.settings.loc[labels, axis], errors="coerce").dropna().sort_values(kind="stable")
+    numbers = pd.to_numeric(view.settings.loc[labels, axis], errors="coerce")
+    return numbers[np.isfinite(numbers)].sort_values(kind="stable")
 
 
 def _held(view: View, labels: pd.Index, anchor: str, free: list[str]) -> str:
@@ -98,12 +98,13 @@ def _curve(view: View, method: str, axis: str) -> Figure | None:
     for panel in (main, *sides):
         _scale(panel, axis, pd.concat(series.values()), 7 if panel is main else 3)
     marks = _gain(view, main, series, colours, "CC")
-    controls = view.where("method", "uniform") | (view.where("shots", "0") & view.where("method", method))
+    stands_in = view.summary["method"].map(view.stand_ins) == method
+    controls = stands_in | (view.where("shots", "0") & view.where("method", method))
     level = view.along(view.summary.index[controls], ["method", "shots"], anchor)[:2] if axis in AXES else []
     for label, dashes in zip(level, ("--", ":"), strict=False):
         marks[view.names[label]] = main.axhline(view.summary.at[label, "CC_gain"], color=charts.INK, ls=dashes, lw=1)
     if axis == "tau":
-        marks["the paper's τ"] = main.axvline(DEFAULTS["tau"], color=charts.GREY, linestyle=":")
+        marks["the default τ"] = main.axvline(view.outcome.defaults["tau"], color=charts.GREY, linestyle=":")
         for panel, column in zip(sides, ("fallback", "neighbours"), strict=True):
             charts.zero(panel)
             for x, colour in zip(series.values(), colours, strict=True):
@@ -115,7 +116,7 @@ def _curve(view: View, method: str, axis: str) -> Figure | None:
         for panel, metric in zip(sides, ("Sim", "KLdiv"), strict=True):
             _gain(view, panel, series, colours, metric)
     charts.legend(main, marks)
-    caption = f"{'Bars' if len(series) > 1 else 'Bands'} in the line's colour are 95% intervals over viewers."
+    caption = f"{'Bars' if len(series) > 1 else 'Bands'} in the line's colour are 95% intervals over {view.interval}."
     caption += " An even sample of the rows is drawn." * (sum(map(len, series.values())) < len(plane))
     caption += _held(view, labels, anchor, [axis, *split])
     return charts.finish(main, f"{method}: gain against {AXES.get(axis, axis)}", view.stamp, caption)
@@ -137,7 +138,8 @@ def _heat_map(view: View, method: str, across: str, down: str) -> Figure | None:
     values = values.rename(index="{:g}".format, columns="{:g}".format)
     charts.matrix(panel, values, text, "gain in CC", **charts.centred(values))
     panel.set(xlabel=AXES.get(across, across), ylabel=AXES.get(down, down))
-    caption = "Blue is better than usm, orange worse. " + "* The 95% interval excludes zero. " * bool(panel.texts)
+    caption = "Blue is better than usm, orange worse. "
+    caption += f"* The 95% interval, over {view.interval}, excludes zero. " * bool(panel.texts)
     caption += f"The best cell is not a tuned result.{_held(view, labels, anchor, [across, down])}"
     title = f"{method}: gain over {AXES.get(across, across)} and {AXES.get(down, down)}"
     return charts.finish(panel, title, view.stamp, caption)

@@ -10,7 +10,7 @@ from fpsp_ray.report.view import View, thin
 from fpsp_ray.tracking.statistics import CONTROL, UNFAIR
 
 MOST_ROWS = 24
-KEY = "Lines are 95% intervals over viewers: blue is better, orange worse, and grey is not shown to be either."
+KEY = "Lines are 95% intervals over {}: blue is better, orange worse, and grey is not shown to be either."
 
 
 def overview(view: View) -> Section:
@@ -20,7 +20,7 @@ def overview(view: View) -> Section:
         return Section("Against usm", [])
     (panel,) = charts.panels(charts.forest_height(len(labels)), 1)
     charts.forest(panel, gains(view, labels), "Gain in CC", view.names[labels].tolist())
-    figure = charts.finish(panel, "Gain over the universal map", view.stamp, KEY)
+    figure = charts.finish(panel, "Gain over the universal map", view.stamp, KEY.format(view.interval))
     return Section("Against usm", [figure])
 
 
@@ -35,7 +35,7 @@ def _figure(view: View, contrast: Contrast) -> Figure:
     mark = gain.scatter(theirs, range(len(pairs)), marker="D", s=34, facecolors="none", edgecolors=charts.INK, zorder=4)
     charts.legend(gain, {f"gain of {contrast.rival}": mark})
     cut = f" An even sample of the {len(contrast.pairs):,} pairs." * (len(pairs) < len(contrast.pairs))
-    return charts.finish(gain, f"Against {contrast.rival}", view.stamp, KEY + cut)
+    return charts.finish(gain, f"Against {contrast.rival}", view.stamp, KEY.format(view.interval) + cut)
 
 
 def against(view: View, contrast: Contrast) -> Section:

@@ -6,7 +6,9 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from fpsp_ray.files import write_bytes
+from fpsp_ray.files import write_outputs
+from fpsp_ray.pipeline.labels import spelt
+from fpsp_ray.pipeline.outcome import REPORT_FILES
 from fpsp_ray.report.blocks import Section, Table
 from fpsp_ray.report.text import csv, plain
 
@@ -22,18 +24,21 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters.update(data_url=data_url, plain=plain)
+TEMPLATES.filters.update(data_url=data_url, plain=plain, spelt=spelt)
 
 
 def write(
-    folder: Path, summaries: list[pd.DataFrame], tables: list[Table], sections: list[Section], **header: object
+    folder: Path,
+    option: str,
+    summaries: list[pd.DataFrame],
+    tables: list[Table],
+    sections: list[Section],
+    **header: object,
 ) -> Path:
-    """Writes summary.csv, summary.tex of `tables`, and report.html, whose path it returns."""
+    """Writes summary.csv, summary.tex of `tables`, and report.html, whose path it returns. `option` chose `folder`."""
+    summary = csv(pd.concat(summaries or [pd.DataFrame(columns=["label"])], ignore_index=True))
+    latex = "\n".join(table.latex() for table in tables)
     page = TEMPLATES.get_template("report.html.j2").render(sections=[s for s in sections if s.blocks], **header)
-    write_bytes(
-        folder / "summary.csv",
-        csv(pd.concat(summaries or [pd.DataFrame(columns=["label"])], ignore_index=True)).encode(),
-    )
-    write_bytes(folder / "summary.tex", "\n".join(table.latex() for table in tables).encode())
-    write_bytes(folder / "report.html", page.encode())
+    contents = (text.encode() for text in (summary, latex, page))
+    write_outputs(folder, dict(zip(REPORT_FILES, contents, strict=True)), option)
     return folder / "report.html"

@@ -5,9 +5,9 @@ import textwrap
 from dataclasses import dataclass, field
 
 import numpy as np
-from matplotlib import colormaps
 from PIL import Image
 
+from fpsp_ray.data.overlay import overlay
 from fpsp_ray.pipeline.outcome import Outcome
 from fpsp_ray.report.blocks import Figure, Section
 from fpsp_ray.report.page import TEMPLATES
@@ -32,10 +32,7 @@ def _jpeg(photo: np.ndarray | None, saliency: np.ndarray | None) -> bytes:
     size = PIXELS, PIXELS
     picture = Image.new("RGB", size, "#10131c") if photo is None else Image.fromarray(photo).resize(size)
     if saliency is not None:
-        heat = np.asarray(Image.fromarray(saliency.astype(np.float32)).resize(size, Image.Resampling.BICUBIC))
-        heat = np.clip(heat / max(heat.max(), 1e-30), 0, 1)
-        opacity = Image.fromarray(np.uint8(255 * (0.3 + 0.6 * np.sqrt(heat))))
-        picture.paste(Image.fromarray(colormaps["inferno"](heat, bytes=True)[..., :3]), mask=opacity)
+        picture = overlay(np.asarray(picture), saliency)
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=80)
     return file.getvalue()

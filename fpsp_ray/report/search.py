@@ -16,6 +16,11 @@ from fpsp_ray.report.view import stamp
 MOST_VECTOR_POINTS = 1000
 
 
+def _rounded(value: Any) -> str:
+    """A value from a continuous range is shown to four digits. The table's CSV has them all."""
+    return f"{value:.4g}" if isinstance(value, float) and value % 1 > 0 else setting(value)
+
+
 def _points(panel: Axes, trials: pd.DataFrame, x: str) -> dict[str, Any]:
     kinds: dict[str, tuple[pd.Series, dict[str, Any]]] = {
         "complete": (trials["state"] == "complete", {"color": charts.BLUE, "alpha": 0.5, "s": 26, "linewidths": 0}),
@@ -63,7 +68,7 @@ def trials(outcome: Outcome, protocols: list[str]) -> Section:
     source = stamp(outcome, protocols, validation=True)
 
     rows = tried.sort_values(["winner", "pareto"], ascending=False, kind="stable").head(MOST_ROWS)
-    shown = rows[["trial", *settings, "state"]].astype(object).map(setting)
+    shown = rows[["trial", *settings, "state"]].astype(object).map(_rounded)
     shown[f"{search['metric']} gain"] = rows["gain"].map(signed)
     shown["standing"] = rows["pareto"].map({True: "Pareto front", False: ""}).mask(rows["winner"], "winner")
     leading = rows["winner"] | rows["pareto"]

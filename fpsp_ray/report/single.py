@@ -27,7 +27,7 @@ def _sections(view: View, rivals: list[Contrast], scores: Table, first: bool) ->
     ]
 
 
-def publish(outcome: Outcome, folder: Path) -> Path:
+def publish(outcome: Outcome, folder: Path, option: str = "--out") -> Path:
     """Writes summary.csv, summary.tex and report.html into `folder`, and returns the report's path."""
     found = views(outcome)
     scores, said = [tables.scores(view) for view in found], []
@@ -40,7 +40,8 @@ def publish(outcome: Outcome, folder: Path) -> Path:
             sections += [replace(s, title=s.title + scope) for s in _sections(view, rivals, table, view is found[0])]
     return page.write(
         folder,
-        [tables.annotated(view.summary) for view in found],
+        option,
+        [tables.annotated(view) for view in found],
         scores,
         [*sections, pictures(outcome, found)],
         title=f"{outcome.sweep} on {outcome.dataset}",
@@ -48,4 +49,5 @@ def publish(outcome: Outcome, folder: Path) -> Path:
         simulated=outcome.simulated,
         findings=said or [("", [NOTHING])],
         notes=cautions(found, outcome.notes),
+        provenances={"": outcome.provenance},
     )

@@ -3,24 +3,22 @@
 import pandas as pd
 
 from fpsp_ray.report.blocks import Table
-from fpsp_ray.report.findings import footnote
+from fpsp_ray.report.findings import MISMATCH, footnote
 from fpsp_ray.report.text import number, signed, span
-from fpsp_ray.report.view import BLIND, NOT_SALICON, SIMULATED, VALIDATION, View
+from fpsp_ray.report.view import SIMULATED, VALIDATION, View
 from fpsp_ray.tracking.statistics import CONTROL, METRICS, UNFAIR, metrics_of
 
 MOST_ROWS = 120
 
 
-def annotated(summary: pd.DataFrame) -> pd.DataFrame:
-    """With its labels, and in words the cautions that must travel with each row."""
-    flags = {
-        SIMULATED: summary["simulated"],
-        VALIDATION: summary["validation"],
-        NOT_SALICON: summary["method"] == "salgan",
-        BLIND: summary["blind"],
-    }
-    notes = [[note for note, on in zip(flags, row, strict=True) if on] for row in zip(*flags.values(), strict=True)]
-    return summary.assign(note=["; ".join(row) for row in notes]).reset_index()
+def annotated(view: View, labels: pd.Index | None = None) -> pd.DataFrame:
+    """The summary with its labels, and in words the cautions that must travel with each row."""
+    rows = view.summary if labels is None else view.summary.loc[labels]
+    shared, notes = [SIMULATED * view.outcome.simulated, VALIDATION * view.validation], []
+    for label, verdict, blind in zip(rows.index, rows["CC_verdict"], rows["blind"], strict=True):
+        own = [view.caveat(label), MISMATCH[blind] * (verdict == UNFAIR)]
+        notes.append("; ".join(filter(None, shared + own)))
+    return rows.assign(note=notes).reset_index()
 
 
 def _spans(low: pd.Series, high: pd.Series) -> list[str]:
@@ -41,10 +39,12 @@ def scores(view: View, title: str = "Scores and gains over usm") -> Table:
     if rows["neighbours"].notna().any() or rows["fallback"].any():
         shown["Fallback"] = [number(share, ".0%") for share in rows["fallback"]]
         shown["Neighbours"] = [number(mean, ".1f") for mean in rows["neighbours"]]
+    if labels.isin(view.few_shots.index).any():
+        shown["Shots seen"] = view.few_shots.map("{:.1f}".format)
     if rows["viewers"].nunique() > 1:
         shown["Viewers"] = rows["viewers"].astype(str)
     caption = f"Means over viewers; the gain is paired with usm on the same split. {footnote(view, labels)}"
-    return Table(title, view.stamp, caption.strip(), shown.astype(object).fillna(""), annotated(rows))
+    return Table(title, view.stamp, caption, shown.astype(object).fillna(""), annotated(view, labels))
 
 
 def gaps(title: str, stamp: str, pairs: pd.DataFrame, what: str = "CC", folded: bool = False) -> Table:
@@ -59,7 +59,8 @@ def gaps(title: str, stamp: str, pairs: pd.DataFrame, what: str = "CC", folded: 
         "Viewers": rows["viewers"].astype(str),
     }
     cut = f" The first {len(rows)} of {len(pairs):,} pairs." * (len(rows) < len(pairs))
-    caption = f"The difference in {what}, paired by split and viewer.{cut}"
+    covered = "".join(f" Intervals cover {kind}." for kind in rows["interval"].unique() if kind)
+    caption = f"The difference in {what}, paired by split and viewer.{covered}{cut}"
     return Table(title, stamp, caption, pd.DataFrame(shown), rows.drop(columns="who", errors="ignore"), folded)
 
 

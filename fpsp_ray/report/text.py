@@ -72,8 +72,3 @@ def count(n: int, noun: str) -> str:
 
 def listing(parts: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
-
-
-def natural(name: str) -> tuple[int, str]:
-    """A sort key that puts viewer 2 before viewer 10."""
-    return len(name), name

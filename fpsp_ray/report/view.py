@@ -1,24 +1,24 @@
 """The results of one protocol, which alone may share a table or a figure, and ways to choose among them."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fpsp_ray.pipeline.config import DEFAULTS
+from fpsp_ray.pipeline.labels import label_of
 from fpsp_ray.pipeline.outcome import REPEATS, Outcome
 from fpsp_ray.report.text import brief, count, plain, setting
+from fpsp_ray.tracking.intervals import CROSSED, VIEWERS_ONLY
+from fpsp_ray.tracking.names import UNFAIR_MARK
 from fpsp_ray.tracking.statistics import CONTROL, UNFAIR, paired, summarise
 
-LEADING = ("fpsp", "bayes")
-CONTROLS = ("usm", "uniform")
 SIMULATED = "simulated data"
 VALIDATION = "validation folds, not test results"
-NOT_SALICON = "not the SALICON model"
-BLIND = "never sees gaze on the test image, so it is comparable with protocol unseen only"
+LEAVE_ONE_OUT = "leave-one-out"
+SEVERAL = "several"  # a setting that differs among one label's runs
 
 
 def stamp(outcome: Outcome, protocols: Sequence[str], validation: bool = False) -> str:
@@ -41,44 +41,116 @@ class View:
 
     @cached_property
     def stamp(self) -> str:
-        sample = f"{count(self.rows['subject'].nunique(), 'viewer')}, {count(self.rows['seed'].nunique(), 'split')}"
+        seeds = self.rows["seed"].nunique()
+        splits = count(seeds, "split")
+        if (self.rows["split"] == LEAVE_ONE_OUT).all():
+            splits = LEAVE_ONE_OUT + f", {seeds} seeds" * (seeds > 1)
+        sample = f"{count(self.rows['subject'].nunique(), 'viewer')}, {splits}"
         fixed = ", ".join(f"{axis}={brief(value)}" for axis, value in self._fixed.items())
         return " · ".join(filter(None, [self.source, sample, fixed]))
+
+    @cached_property
+    def interval(self) -> str:
+        """What its intervals cover."""
+        return CROSSED if "trials_by_images" in self.rows else VIEWERS_ONLY
 
     @cached_property
     def _fixed(self) -> dict[str, str]:
         """The main settings that every row shares. The stamp gives them, so that names need not."""
         levels = {axis: set(self.settings[axis]) - {""} for axis in ("selection", "shots", "tau")}
-        return {axis: values.pop() for axis, values in levels.items() if len(values) == 1}
+        return {axis: values.pop() for axis, values in levels.items() if len(values) == 1 and SEVERAL not in values}
+
+    @cached_property
+    def _configurations(self) -> dict[str, str]:
+        """Each label as the outcome has it, without what tells validation folds from the test split."""
+        first = self.rows.drop_duplicates("label")
+        return dict(zip(first["label"], first["configuration"], strict=True))
+
+    def _stated(self, label: str) -> dict[str, Any]:
+        """The settings that a label is made of."""
+        return self.outcome.labels.get(self._configurations[label], {})
 
     @cached_property
     def settings(self) -> pd.DataFrame:
         """Each label's settings as text, empty where the method ignores them."""
         axes = dict.fromkeys(["method", "selection", "shots", "tau", *self.outcome.axes])
         kept = [axis for axis in axes if axis not in (*REPEATS, "protocol")]
-        return self.summary[kept].astype(object).map(setting)
+        used = self.rows.groupby("label")[kept].count() > 0
+        values = self.summary[kept].astype(object).map(setting)
+        values = values.mask(used & (values == ""), SEVERAL)
+        # A label may state a rule, as in tau=median, where its rows hold the numbers that came of it.
+        rules = [
+            {key: rule for key, rule in self._stated(label).items() if isinstance(rule, str)} for label in values.index
+        ]
+        stated = pd.DataFrame(rules, values.index, kept, object)
+        return values.mask(stated.notna(), stated)
+
+    def _short(self, label: str) -> str:
+        """Without what the stamp says."""
+        kept = {key: value for key, value in self._stated(label).items() if key not in (*self._fixed, "protocol")}
+        return label_of(kept) + label.removeprefix(self._configurations[label]) if kept else label
+
+    def caveat(self, label: str) -> str:
+        return self._declared(self.summary.at[label, "method"]).get("caveat", "")
+
+    def with_caveat(self, name: str, label: str) -> str:
+        return plain(f"{name} ({caveat})" if (caveat := self.caveat(label)) else name)
 
     @cached_property
     def names(self) -> pd.Series:
         """Each label as it is shown: by its case if it has one, and without what the stamp says."""
-        method, case = self.summary["method"], self.summary["case"].fillna("").astype(str)
+        method, case = self.summary["method"], self.cases
         labels = self.summary.index.to_series()
-        fixed = [re.escape(self._fixed[axis]) if axis == "selection" else rf"{axis}=\S+" for axis in self._fixed]
-        short = labels.str.replace(" (?:" + "|".join([r"protocol=\S+", *fixed]) + ")(?= |$)", "", regex=True)
+        short = labels.map(self._short)
         titled = case.mask([not c.startswith(m) for m, c in zip(method, case, strict=True)], method + ": " + case)
         titled = titled.mask(titled.duplicated(keep=False), short + ": " + case)
-        short = short.mask((case != "") & (case != labels), titled)
-        salgan = np.where(method == "salgan", f" ({NOT_SALICON})", "")
-        misplaced = self.summary["CC_verdict"] == UNFAIR
-        return (short if short.is_unique else labels).map(plain) + salgan + np.where(misplaced, " †", "")
+        short = short.mask(case != "", titled)
+        names = [self.with_caveat(name, label) for label, name in (short if short.is_unique else labels).items()]
+        return pd.Series(names, labels.index) + np.where(self.summary["CC_verdict"] == UNFAIR, UNFAIR_MARK, "")
+
+    @cached_property
+    def cases(self) -> pd.Series:
+        """The sweep file's name for each label, where that says more than the label."""
+        cases = self.summary["case"].astype(object).fillna("").astype(str)
+        return cases.mask(cases == cases.index.map(self._configurations), "")
+
+    @cached_property
+    def winner(self) -> str | None:
+        """The label of a search's winner, which is a name and not a list of settings."""
+        labels = self.summary.index[self.summary["method"] != "usm"] if self.outcome.search else []
+        return next((label for label in labels if not self._stated(label)), None)
+
+    def _declared(self, method: str) -> dict[str, Any]:
+        return self.outcome.methods.get(method, {})
+
+    @cached_property
+    def controls(self) -> list[tuple[str, dict[str, Any]]]:
+        """Each method, with each control that it declares."""
+        methods = self.summary["method"].unique()
+        return [(method, control) for method in methods for control in self._declared(method).get("controls", ())]
+
+    @cached_property
+    def stand_ins(self) -> dict[str, str]:
+        """The methods that serve as another's control, and that other."""
+        return {control["value"]: method for method, control in self.controls if control["setting"] == "method"}
+
+    @cached_property
+    def _families(self) -> dict[str, pd.Index]:
+        """The labels of each method but `usm`, in the sweep's order. A search's winner stands apart, and first."""
+        family = self.summary["method"].mask(self.summary.index == self.winner, self.winner)
+        is_control = self.where("fit", "other") | self.where("shots", "0")
+        kept = (family != "usm") & (~is_control | is_control.groupby(family).transform("all"))
+        groups = {str(name): labels.index for name, labels in family[kept].groupby(family, sort=False)}
+        return {name: groups[name] for name in sorted(groups, key=lambda m: (m != self.winner, m in self.stand_ins))}
+
+    def families(self, among: pd.Series) -> dict[str, pd.Index]:
+        """Each method's labels for which `among` holds, without its own controls unless it has nothing else."""
+        return {name: kept for name, labels in self._families.items() if len(kept := labels[among[labels]])}
 
     @cached_property
     def methods(self) -> dict[str, pd.Index]:
-        """The labels of each method that may be judged against `usm`, without its own controls. Ours come first."""
-        fair = ~self.summary["CC_verdict"].isin([CONTROL, UNFAIR])
-        own = self.summary[fair & ~self.where("fit", "other") & ~self.where("shots", "0")]
-        groups = {str(method): rows.index for method, rows in own.groupby("method", sort=False)}
-        return {method: groups[method] for method in sorted(groups, key=lambda m: (m != "fpsp", m not in LEADING))}
+        """The labels of each method that may be judged against `usm`."""
+        return self.families(~self.summary["CC_verdict"].isin([CONTROL, UNFAIR]))
 
     @cached_property
     def featured(self) -> list[str]:
@@ -86,14 +158,20 @@ class View:
         return [self.reference(labels) for labels in self.methods.values()]
 
     @cached_property
+    def few_shots(self) -> pd.Series:
+        """The mean of `shots_seen`, for the labels on which some viewer had fewer than `shots`."""
+        short = self.rows["shots_seen"].astype(float) < self.rows["shots"].astype(float)
+        return self.summary.loc[self.summary.index.isin(self.rows.loc[short, "label"]), "shots_seen"]
+
+    @cached_property
     def _remoteness(self) -> pd.Series:
         """How many settings of each label are off their defaults; among numbers, the nearer counts for less."""
         total = pd.Series(0.0, self.summary.index)
         for axis, values in self.settings.drop(columns="method").items():
-            default = DEFAULTS.get(axis)
+            default = self.outcome.defaults.get(str(axis))
             total += (values != "") & (values != setting(default))
             if type(default) in (int, float):
-                gap = (pd.to_numeric(values, errors="coerce") - default).abs().fillna(0)
+                gap = (pd.to_numeric(values, errors="coerce") - default).abs().fillna(0).clip(upper=1e9)
                 total += 0.1 * gap / (1 + gap)
         return total
 
@@ -121,15 +199,15 @@ class View:
         return labels[(theirs.eq(ours) | theirs.eq("") | ours.eq("")).all(axis=1)]
 
     def shortlist(self, limit: int) -> pd.Index:
-        """At most `limit` labels: the controls, each method's reference, τ = 0.7, and an even sample of the rest."""
+        """At most `limit` labels: the controls, each method's reference, the default τ, and a sample of the rest."""
         labels, method = self.summary.index, self.summary["method"]
         tiers = [
             labels[method == "usm"][: max(1, limit // 4)],
             pd.Index(self.featured),
             labels[~method.duplicated()].difference(labels[method.isin(self.methods)], sort=False),
-            labels[method.isin(CONTROLS) | self.where("shots", "0")][: limit // 4],
+            labels[method.isin(["usm", *self.stand_ins]) | self.where("shots", "0")][: limit // 4],
             labels[self.where("fit", "other")][:2],
-            labels[self.where("tau", setting(DEFAULTS["tau"]))][:1],
+            labels[self.where("tau", setting(self.outcome.defaults.get("tau")))][:1],
         ]
         kept = pd.Index(list(dict.fromkeys(label for tier in tiers for label in tier))[:limit])
         rest = labels.difference(kept, sort=False)

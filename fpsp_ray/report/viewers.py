@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from fpsp_ray.data.dataset import natural_order
 from fpsp_ray.report import charts, tables
 from fpsp_ray.report.blocks import Figure, Section, Table
-from fpsp_ray.report.text import brief, natural, number
+from fpsp_ray.report.text import brief, number
 from fpsp_ray.report.view import View, thin
 
 MOST_VIEWERS, MOST_BARS, MOST_TRAITS = 40, 6, 24
@@ -15,7 +16,7 @@ OFFSET = ["offset/x", "offset/y"]
 
 def _sample(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """The rows that fit in a figure, in the order of their ids, and a sentence if some do not."""
-    shown = frame.loc[thin(pd.Index(sorted(frame.index, key=natural)), MOST_VIEWERS)]
+    shown = frame.loc[thin(pd.Index(sorted(frame.index, key=natural_order)), MOST_VIEWERS)]
     return shown, f" An even sample of the {len(frame):,} viewers." * (len(shown) < len(frame))
 
 
@@ -59,15 +60,17 @@ def _similarity(view: View) -> list[Figure]:
         return []
     beta, cut = _sample(pd.DataFrame(details["similarity"], index=details["pool"], dtype=float).T)
     beta = _sample(beta.T)[0].T
-    tau = view.summary.at[label, "tau"]
+    first = view.rows[view.rows["label"] == label].sort_values("seed", kind="stable").drop_duplicates("subject")
+    tau = first.set_index("subject")["tau"].astype(float).reindex(beta.index)  # a median is each viewer's own pool's
     (panel,) = charts.panels(min(1.3 + 0.3 * len(beta), 7), 1)
     charts.matrix(panel, beta, None, "similarity β", cmap="Blues")
     panel.set(xlabel="pool viewer", ylabel="new viewer")
-    caption = f"Eq. 6, for {view.names[label]}, on the first split.{cut}"
-    if not pd.isna(tau):
-        down, across = np.nonzero(beta.to_numpy() > tau)
+    caption = f"For {view.names[label]}, on the first split.{cut}"
+    if tau.notna().any():
+        down, across = np.nonzero(beta.gt(tau, axis=0).to_numpy())
         dots = panel.scatter(across, down, s=26, color="white", edgecolors=charts.INK, linewidths=0.8)
-        charts.legend(panel, {f"blended: β > {tau:g}": dots})
+        threshold = f"{tau.max():g}" if tau.nunique() == 1 else "the viewer's τ"
+        charts.legend(panel, {f"blended: β > {threshold}": dots})
     return [charts.finish(panel, "Who resembles whom", view.stamp, caption)]
 
 

@@ -1,96 +1,100 @@
-"""Paired gains and their intervals. The unit is the viewer, however many splits or draws they appear in."""
+"""Paired gains and their verdicts. A viewer counts once, however many splits or draws they appear in."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from fpsp_ray.errors import UserError, unknown
 from fpsp_ray.pipeline.outcome import REPEATS
+from fpsp_ray.tracking.intervals import MIN_VIEWERS, ROUNDING, Scores, intervals
+from fpsp_ray.tracking.names import VALIDATION_SUFFIX, resolve
 
 METRICS = {"CC": 1, "Sim": 1, "KLdiv": -1, "NSS": 1, "AUC": 1, "IG": 1}  # the sign of an improvement
-MIN_VIEWERS = 3
-RESAMPLES = 1999
-TAIL = 0.025
-ROUNDING = 1e-6  # scores are computed in float32, so a smaller difference is none
-BLOCK = 256  # rows resampled at once, to bound memory
-BETTER, WORSE, TIED, UNKNOWN = "better", "worse", "cannot be told apart", "too few viewers"
-UNPAIRED, UNFAIR, CONTROL = "nothing to pair with", "not comparable", "control"
+BETTER, WORSE, TIED = "better", "worse", "cannot be told apart"
+FEW_VIEWERS, FEW_IMAGES, UNPAIRED = "too few viewers", "too few images", "nothing to pair with"
+UNFAIR, FELL_BACK, CONTROL = "not comparable", "fell back to usm", "control"
+DIVIDING = ("split", "test.viewers", "test.images")  # settings that give one seed several splits
 
 
 @dataclass(frozen=True)
 class Difference:
-    """One label's score minus another's. The bounds are NaN below MIN_VIEWERS."""
+    """One label's score minus another's. The bounds are NaN with too few viewers or images, or if one is the USM."""
 
     mean: float
     low: float
     high: float
     viewers: int
     verdict: str
+    interval: str  # what it covers: "viewers and images", or "viewers only" for results without scores by image
 
 
-def _bounds(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The 95% interval (rows, 2) of each row's mean; `weights` (n, RESAMPLES) are the resamples' shares of viewers.
-
-    Each side is the wider of Student's t, exact for normal gains, and the bootstrap-t, which follows their skew.
-    """
-    n = values.shape[1]
-    mean, spread = values.mean(1, keepdims=True), values.std(1, ddof=1, keepdims=True)
-    z = (values - mean) / np.where(spread > 0, spread, 1)
-    shift = z @ weights
-    variance = (z**2 @ weights - shift**2) * n / (n - 1)
-    # A resample of tied viewers (fallbacks all gain 0) has no spread, and would make the interval infinite.
-    t = shift / np.sqrt(np.maximum(variance, 2 / n**2) / n)
-    lower, upper = np.quantile(t, [TAIL, 1 - TAIL], axis=1)
-    reach = np.maximum(np.stack([upper, -lower], 1), stdtrit(n - 1, 1 - TAIL))
-    return mean + reach * [-1, 1] * spread / np.sqrt(n)
+def _numbered(rows: pd.DataFrame, columns: list[str]) -> np.ndarray:
+    """A number for each row, the same where these columns agree."""
+    return rows.groupby(columns, dropna=False).ngroup().to_numpy()
 
 
-def estimate(by_viewer: pd.DataFrame, metric: str = "CC") -> pd.DataFrame:
-    """The fields of a `Difference` for each row of differences: a column per viewer, NaN where they are absent."""
-    values = by_viewer.to_numpy(float)
-    present = np.isfinite(values)
-    viewers = present.sum(1)
-    bounds = np.full((len(values), 2), np.nan)
-    for n in np.unique(viewers[viewers >= MIN_VIEWERS]):
-        weights = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), RESAMPLES).T / n
-        alike = np.flatnonzero(viewers == n)
-        for rows in np.split(alike, range(BLOCK, len(alike), BLOCK)):
-            bounds[rows] = _bounds(values[rows][present[rows]].reshape(-1, n), weights)
-    worst, best = np.sort(bounds * METRICS[metric]).T
-    tests = {UNPAIRED: viewers == 0, UNKNOWN: viewers < MIN_VIEWERS, BETTER: worst > ROUNDING, WORSE: best < -ROUNDING}
-    verdict = np.select(list(tests.values()), list(tests), TIED)
-    columns = {"mean": by_viewer.mean(axis=1), "low": bounds[:, 0], "high": bounds[:, 1]}
-    return pd.DataFrame({**columns, "viewers": viewers, "verdict": verdict}, index=by_viewer.index)
+def _estimate(gaps: Scores, of: np.ndarray, viewers: np.ndarray, count: int, metric: str) -> pd.DataFrame:
+    """The fields of a `Difference` for each of the means that `intervals` takes."""
+    found = intervals(gaps, of, viewers, count)
+    worst, best = np.sort(found[["low", "high"]].to_numpy() * METRICS[metric]).T
+    tests = {
+        UNPAIRED: found["viewers"] == 0,
+        FEW_VIEWERS: found["viewers"] < MIN_VIEWERS,
+        FEW_IMAGES: found.pop("few_images"),
+        BETTER: worst > ROUNDING,
+        WORSE: best < -ROUNDING,
+    }
+    return found.assign(verdict=np.select(list(tests.values()), list(tests), TIED))
 
 
 def metrics_of(table: pd.DataFrame) -> list[str]:
     return [metric for metric in METRICS if metric in table and table[metric].notna().any()]
 
 
+def _controls(rows: pd.DataFrame) -> np.ndarray:
+    """The position of each row's control, or -1."""
+    keys = pd.MultiIndex.from_frame(rows[["run_key", "subject"]])
+    first = np.flatnonzero(~keys.duplicated())
+    found = keys[first].get_indexer(pd.MultiIndex.from_frame(rows[["control_key", "subject"]]))
+    return np.where(found < 0, -1, first[found])
+
+
+def _gains(rows: pd.DataFrame, metric: str, controls: np.ndarray) -> Scores:
+    scores = Scores.of(rows, metric)
+    gains = scores - scores[controls]
+    gains.means[controls < 0] = np.nan
+    return gains
+
+
 def paired(results: pd.DataFrame) -> pd.DataFrame:
-    """`results` with each row's `control` (a label), its `<metric>_gain` over it, and `validation`."""
-    rows = results.assign(**{name: np.nan for name in (*REPEATS, "case") if name not in results})
+    """`results` with each row's `control` (a label), its `<metric>_gain` over it, `validation` and `unfair`.
+
+    A row is unfair if it sees gaze on the test image and its control does not, or the other way round.
+    """
+    absent = [name for name in (*REPEATS, *DIVIDING, "case", "shots_seen") if name not in results]
+    rows = results.assign(**dict.fromkeys(absent, np.nan)).reset_index(drop=True)
     rows["validation"] = rows["fold"].notna()
+    rows["configuration"] = rows["label"]
     if rows["validation"].nunique() > 1:  # folds share a label with the test split, but never a mean
-        rows["label"] = rows["label"].mask(rows["validation"], rows["label"] + " (validation)")
-    controls = rows.drop_duplicates(["run_key", "subject"]).set_index(["run_key", "subject"])
-    control = controls.reindex(pd.MultiIndex.from_frame(rows[["control_key", "subject"]])).set_axis(rows.index)
+        rows["label"] = rows["label"].mask(rows["validation"], rows["label"] + VALIDATION_SUFFIX)
+    metrics = metrics_of(rows)
+    rows = rows.astype(dict.fromkeys(metrics, float))
+    control = rows[["label", "protocol", "blind", *metrics]].reindex(_controls(rows)).set_axis(rows.index)
     rows["control"] = control["label"]
     rows["protocol"] = rows["protocol"].astype(object).fillna(control["protocol"])
-    for metric in metrics_of(rows):
-        rows[metric] = rows[metric].astype(float)
-        rows[f"{metric}_gain"] = rows[metric] - control[metric].astype(float)
+    rows["unfair"] = control["blind"].notna() & (rows["blind"] != control["blind"])
+    for metric in metrics:
+        rows[f"{metric}_gain"] = rows[metric] - control[metric]
     return rows
 
 
 def summarise(results: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
     """A row per label, in their first order. Means are taken within each viewer, then over viewers."""
     rows = paired(results)
-    rows[["fallback", "neighbours"]] = rows[["fallback", "neighbours"]].astype(float)
-    metrics = metrics_of(rows)
+    metrics, counted = metrics_of(rows), ["fallback", "neighbours", "shots_seen"]
+    rows[counted] = rows[counted].astype(float)
     settings = [axis for axis in ("method", "selection", "shots", "tau", "protocol", *axes) if axis not in REPEATS]
     described = list(dict.fromkeys(["case", *settings, "dataset", "simulated", "validation", "blind", "control"]))
     labels = rows.groupby("label", sort=False)
@@ -99,42 +103,64 @@ def summarise(results: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
     for axis, differs in (labels[list(dict.fromkeys(settings))].nunique() > 1).items():
         if differs.any():
             summary[axis] = summary[axis].astype(object).mask(differs, "several" if axis == "method" else None)
-    averaged = [*metrics, "fallback", "neighbours"]
-    viewers = rows.groupby(["label", "subject"])[[*averaged, *(f"{metric}_gain" for metric in metrics)]].mean()
-    means = viewers[averaged].groupby("label").mean()
+    means = rows.groupby(["label", "subject"])[[*metrics, *counted]].mean().groupby("label").mean()
     summary[metrics] = means[metrics]
-    unfair = summary["blind"].astype(bool) & (summary["protocol"] != "unseen")
+
+    of, viewers, controls = labels.ngroup().to_numpy(), _numbered(rows, ["dataset", "subject"]), _controls(rows)
+    overruled = {UNFAIR: labels["unfair"].any(), FELL_BACK: means["fallback"] == 1, CONTROL: summary["method"] == "usm"}
+    covered = []
     for metric in metrics:
-        gain = estimate(viewers[f"{metric}_gain"].unstack(), metric).drop(columns="viewers")
-        summary[[f"{metric}_{name}" for name in ("gain", "gain_low", "gain_high", "verdict")]] = gain
-        summary.loc[unfair, f"{metric}_verdict"] = UNFAIR
-        summary.loc[summary["method"] == "usm", f"{metric}_verdict"] = CONTROL
+        gain = _estimate(_gains(rows, metric, controls), of, viewers, len(summary), metric).set_axis(summary.index)
+        for verdict, applies in overruled.items():
+            gain.loc[applies & gain["viewers"].gt(0), "verdict"] = verdict
+        for name, field in {"gain": "mean", "gain_low": "low", "gain_high": "high", "verdict": "verdict"}.items():
+            summary[f"{metric}_{name}"] = gain[field]
+        covered.append(gain["interval"])
     return summary.assign(
+        interval=covered[0] if covered else "",
         viewers=labels["subject"].nunique(),
         splits=labels["seed"].nunique(),
         runs=labels["run_key"].nunique(),
-        fallback=means["fallback"],
-        neighbours=means["neighbours"],
+        **{name: means[name] for name in counted},
     ).reset_index()
 
 
-def differences(rows: pd.DataFrame, labels: Sequence[str], others: Sequence[str], metric: str = "CC") -> pd.DataFrame:
-    """Each of `labels` minus its fellow in `others`, over the splits and viewers that both have in `paired` rows."""
-    rows = rows[rows["label"].isin({*labels, *others})]
-    trial = ["dataset", "seed", "fold", "subject"]
-    scores = rows.fillna({"fold": -1}).groupby([*trial, "label"])[metric].mean().unstack("label")
-    gaps = pd.DataFrame(scores[list(labels)].to_numpy() - scores[list(others)].to_numpy(), index=scores.index)
-    return estimate(gaps.groupby(["dataset", "subject"]).mean().T, metric)
+def differences(
+    rows: pd.DataFrame, labels: Sequence[str], others: Sequence[str], metric: str = "CC", of_gains: bool = False
+) -> pd.DataFrame:
+    """Each of `labels` minus its fellow in `others`, over the splits and viewers that both have in `paired` rows.
+
+    `of_gains` subtracts their gains, each over its own control, in place of their scores.
+    """
+    wanted = rows["label"].isin({*labels, *others}).to_numpy()
+    scores = _gains(rows, metric, _controls(rows))[wanted] if of_gains else Scores.of(rows[wanted], metric)
+    rows = rows[wanted]
+    rows = rows.assign(
+        viewer=_numbered(rows, ["dataset", "subject"]),
+        sitting=_numbered(rows, ["dataset", "subject", "seed", "fold", *DIVIDING]),
+    )
+    # Draws are averaged, which leaves a label one score for each viewer on each split.
+    grouped = rows.groupby(["label", "sitting", "viewer"])
+    scores = scores.averaged(grouped.ngroup().to_numpy())
+    sittings = grouped[["fallback", "blind", "unfair"]].all().reset_index().reset_index(names="row")
+    pairs = pd.DataFrame({"label": labels, "other": others}).reset_index(names="pair")
+    both = pairs.merge(sittings, on="label").merge(
+        sittings.rename(columns={"label": "other"}), on=["other", "sitting", "viewer"], suffixes=("", "_other")
+    )
+    gaps = scores[both["row"].to_numpy()] - scores[both["row_other"].to_numpy()]
+    found = _estimate(gaps, both["pair"].to_numpy(), both["viewer"].to_numpy(), len(pairs), metric)
+
+    unfair = (both["unfair"] | both["unfair_other"]) & (both["blind"] != both["blind_other"])
+    found.loc[both.loc[unfair, "pair"].unique(), "verdict"] = UNFAIR
+    fell_back = both.groupby("pair")[["fallback", "fallback_other"]].all().any(axis=1)
+    found.loc[fell_back.index[fell_back], ["low", "high", "verdict"]] = np.nan, np.nan, FELL_BACK
+    return found[["mean", "low", "high", "viewers", "verdict", "interval"]]
 
 
 def compare(results: pd.DataFrame, label: str, other: str, metric: str = "CC") -> Difference:
-    """`label` minus `other`, paired by split and viewer."""
+    """`label` minus `other`, paired by split and viewer. Each is a whole label, or a name that a report printed."""
     rows = paired(results)
-    for kind, name, valid in (
-        ("label", label, rows["label"].unique()),
-        ("label", other, rows["label"].unique()),
-        ("metric", metric, metrics_of(rows)),
-    ):
-        if name not in valid:
-            raise UserError(unknown(kind, name, valid))
+    label, other = resolve(rows, label, other)
+    if metric not in metrics_of(rows):
+        raise UserError(unknown("metric", metric, metrics_of(rows)))
     return Difference(**differences(rows, [label], [other], metric).to_dict("records")[0])

@@ -5,15 +5,22 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from fpsp_ray.pipeline.outcome import REPEATS, Outcome
+from fpsp_ray.pipeline.config import DEFAULTS
+from fpsp_ray.pipeline.labels import label_of
+from fpsp_ray.pipeline.migration import from_format_1
+from fpsp_ray.pipeline.outcome import IMAGE_GROUPS, REPEATS, Outcome
 
 BLIND = ("center", "itti", "salgan")
+WINNER = "search winner"
 TAUS = [0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.99]
 
 
 def grid(gain, **axes):
     """A configuration for each combination of the lists in `axes`; `gain` is a number or a function of one."""
-    axes = {key.replace("_", "."): value if isinstance(value, list) else [value] for key, value in axes.items()}
+    axes = {
+        key.replace("_", ".") if key != "shots_seen" else key: value if isinstance(value, list) else [value]
+        for key, value in axes.items()
+    }
     cells = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     return [{**cell, "gain": gain(cell) if callable(gain) else gain} for cell in cells]
 
@@ -26,23 +33,26 @@ def bayes(gain, **axes):
     return grid(gain, **{"method": "bayes", "selection": "ais", "shots": 10, **axes})
 
 
-def outcome(cells, viewers=8, seeds=(0,), **fields):
+def outcome(cells, viewers=8, seeds=(0,), images=20, **fields):
     """Viewers differ far more than methods do, so only a paired analysis finds the gains. τ above 0.9 falls back.
 
-    The noise averages to 0 in every run, so that verdicts follow from the gains alone.
+    The noise averages to 0 in every run, so that verdicts follow from the gains alone. Without `images`
+    there are no scores by image, as in format 1.
     """
     random = np.random.default_rng(0)
     subjects = [str(n + 1) for n in range(viewers)] if isinstance(viewers, int) else viewers
     level = random.normal(0.7, 0.05, len(subjects))
     protocols = dict.fromkeys(cell.get("protocol", "seen") for cell in cells) or ["seen"]
     controls = [{"method": "usm", "protocol": protocol, "gain": 0} for protocol in protocols]
-    rows, details = [], {}
+    rows, details, labels = [], {}, {}
+    trials = np.bincount(np.arange(images or 0) % IMAGE_GROUPS, minlength=IMAGE_GROUPS)
     for cell, seed in itertools.product(controls + cells, seeds):
-        cell = {"protocol": "seen", **cell, "seed": seed}
+        cell = {**cell, "protocol": cell.get("protocol", "seen"), "seed": seed}
         gain, method, fallback = cell.pop("gain"), cell["method"], cell.get("tau", 0) > 0.9
-        hidden = (*REPEATS, "method", "case", *["protocol"] * (len(protocols) == 1))
-        label = " ".join([method, *(f"{key}={value}" for key, value in cell.items() if key not in hidden)])
-        label = label.replace("selection=", "")
+        hidden = (*REPEATS, "case", "blind", "shots_seen", *["protocol"] * (len(protocols) == 1))
+        stated = {key: value for key, value in cell.items() if key not in hidden}
+        label = WINNER if cell.get("case") == WINNER else label_of(stated)
+        labels[label] = {} if label == WINNER else stated
         key = f"{label}/{seed}/{cell.get('draw')}/{cell.get('fold')}"
         control = f"usm protocol={cell['protocol']}" if len(protocols) > 1 else "usm"
         noise = random.normal(0, 0.003, len(subjects))
@@ -50,12 +60,18 @@ def outcome(cells, viewers=8, seeds=(0,), **fields):
         common = {
             **{"selection": None, "shots": None, "tau": None, "case": None, **cell, "label": label, "run_key": key},
             "control_key": f"{control}/{seed}/None/None",
-            "blind": method in BLIND,
+            "blind": cell.get("blind", method in BLIND or cell["protocol"] == "unseen"),
             "neighbours": round(10 * (1 - cell["tau"])) if "tau" in cell else None,
             "fallback": fallback,
         }
         for subject, score in zip(subjects, level + gains - 0.05 * (cell["protocol"] == "unseen"), strict=True):
             rows.append({**common, "subject": subject, "CC": score, "Sim": 0.8 * score, "KLdiv": 1.5 - score})
+            if images:
+                by_images = {
+                    f"{m}_by_images": np.where(trials > 0, rows[-1][m], np.nan) for m in ("CC", "Sim", "KLdiv")
+                }
+                rows[-1] |= {"shots_seen": cell.get("shots_seen", cell.get("shots")), "trials_by_images": trials}
+                rows[-1] |= by_images
         if method == "fpsp" and len(details) < 200:
             similarity = {subject: random.uniform(0.4, 0.9, len(subjects)).tolist() for subject in subjects}
             details[key] = {"pool": [f"{subject}p" for subject in subjects], "similarity": similarity}
@@ -64,11 +80,16 @@ def outcome(cells, viewers=8, seeds=(0,), **fields):
             details[key] = {"traits": {s: dict(zip(names, random.normal(size=5), strict=True)) for s in subjects}}
     fields = {"sweep": "made-up", "description": "Known effects.", "dataset": "toy", "simulated": True, **fields}
     results = pd.DataFrame(rows).assign(dataset=fields["dataset"], simulated=fields["simulated"])
-    axes = [
-        key for key in dict.fromkeys(key for cell in controls + cells for key in cell) if key not in ("gain", "case")
-    ]
+    given = dict.fromkeys(key for cell in controls + cells for key in cell)
+    axes = [key for key in given if key not in ("gain", "case", "blind", "shots_seen")]
     splits = {str(seed): {"pool": [], "held_out": subjects, "train": [], "test": []} for seed in seeds}
-    return Outcome(results=results, axes=[*axes, "seed"], splits=splits, details=details, **fields)
+    fields = {
+        "labels": labels,
+        "defaults": {axis: DEFAULTS[axis] for axis in axes if axis in DEFAULTS},
+        "methods": from_format_1({"results": results, "axes": []})["methods"],
+        **{"splits": splits, "details": details, **fields},
+    }
+    return Outcome(results=results, axes=[*axes, "seed"], **fields)
 
 
 def exhibit(labels, subjects, photos=True):
@@ -121,11 +142,11 @@ def ablation(**options):
     return outcome(cells, **options)
 
 
-def search(**options):
+def search(rivals=(), **options):
     points = [(2, 0.01, True), (5, 0.005, False), (10, 0.03, True), (50, 0.02, False)]
     trials = [
         {"settings": {"tau": 0.55, "shots": c}, "state": "complete", "gain": g, "pareto": p} for c, g, p in points
     ]
     trials.append({"settings": {"tau": 0.1, "shots": 3}, "state": "failed", "gain": None, "pareto": False})
     found = {"metric": "CC", "winner": {"tau": 0.55, "shots": 10}, "folds": 5, "trials": trials}
-    return outcome(fpsp(0.02, tau=0.55), search=found, **options)
+    return outcome([*rivals, *fpsp(0.02, tau=0.55, case=WINNER)], search=found, **options)

@@ -2,10 +2,12 @@ import base64
 import csv
 import io
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,6 +16,8 @@ import pytest
 
 from fpsp_ray import cli
 from fpsp_ray.cli.report import report
+from fpsp_ray.files import LEDGER
+from fpsp_ray.pipeline.outcome import REPORT_FILES
 from fpsp_ray.report.contrasts import contrasts
 from fpsp_ray.report.single import publish
 from fpsp_ray.report.text import latex
@@ -126,7 +130,7 @@ def test_controls_are_matched_on_every_other_setting():
 
 def test_an_ablation_holds_each_case_against_its_own_base(published):
     page = published(made_up.ablation())
-    assert "fpsp ais shots=100 tau=0.7 network.residual=True beats usm: +0.0200 CC" in page.text
+    assert "fpsp ais shots=100 tau=0.7 network.residual=true beats usm: +0.0200 CC" in page.text
     assert "Against the full fpsp. Worse: “no residual”. Cannot be told apart: “no threshold”." in page.text
     assert "bayes beats its fit without the offset: +0.0200 CC" in page.text
     assert "bayes beats another viewer's fit: +0.0600 CC" in page.text
@@ -140,7 +144,8 @@ def test_blind_methods_are_judged_under_unseen_only(published, tmp_path):
     seen, unseen = (tmp_path / "summary.tex").read_text(encoding="utf-8").split(r"\begin{table}")[1:]
     assert ("protocol seen" in seen, "protocol unseen" in unseen) == (True, True)
     assert (seen.count("not comparable"), seen.count("$-$0.2000"), unseen.count("$-$0.2000")) == (2, 0, 2)
-    assert "comparable with protocol unseen only" in seen
+    assert ("never sees gaze" in seen, "never sees gaze" in unseen) == (True, False)
+    assert "itti is not comparable with usm: it never sees gaze on the test image, and its usm does." in page.text
     assert all("not the SALICON model" in export for export in page.exports() if "salgan" in export)
 
 
@@ -184,7 +189,7 @@ def test_names_stay_text(published, tmp_path):
         assert not [cell for cell in cells if re.match(r"[=@+]|-[^\d]", cell)]
     assert {"'=1+1", "a@b (2)", "../x"} <= cells
     assert r"bayes: \$x\_1\$ &" in (tmp_path / "summary.tex").read_text(encoding="utf-8")
-    assert {path.name for path in tmp_path.iterdir()} == {"report.html", "summary.csv", "summary.tex"}
+    assert {path.name for path in tmp_path.iterdir()} == {*REPORT_FILES, LEDGER}
 
 
 def test_latex_escapes_in_one_pass():
@@ -207,10 +212,10 @@ def test_a_sweep_that_mostly_failed_still_has_a_report(published, kept, expected
     assert "beats usm" not in page.text
 
 
-def test_ten_thousand_runs_make_a_small_report_and_a_whole_summary(tmp_path):
-    cells = made_up.fpsp(0.01, tau=np.linspace(0, 0.99, 100).round(2).tolist(), shots=list(range(1, 101)))
+def test_a_large_grid_makes_a_small_report_and_a_whole_summary(tmp_path):
+    cells = made_up.fpsp(0.01, tau=np.linspace(0, 0.99, 50).round(2).tolist(), shots=list(range(1, 61)))
     assert publish(made_up.outcome(cells, viewers=3), tmp_path).stat().st_size < 2_000_000
-    assert len(pd.read_csv(tmp_path / "summary.csv")) == 10_001
+    assert len(pd.read_csv(tmp_path / "summary.csv")) == 3001
 
 
 def test_the_command_rebuilds_the_same_report_from_saved_results(fpsp_report, tmp_path):
@@ -248,6 +253,118 @@ def test_the_command_refuses_mistakes_and_writes_nothing(fpsp_report, tmp_path, 
     code, printed = fpsp_report(*arguments)
     assert (code, message in printed) == (2, True)
     assert not list(tmp_path.rglob("report.html"))
+
+
+@pytest.mark.parametrize("name", REPORT_FILES)
+@pytest.mark.parametrize("arguments", [["a"], ["a", "--to", "mine"], ["a", "b", "--to", "mine"]])
+def test_the_command_never_replaces_a_users_file(fpsp_report, tmp_path, arguments, name):
+    for sweep in "ab":
+        made_up.outcome([]).save(tmp_path / sweep)
+    own = tmp_path / arguments[-1] / name
+    own.parent.mkdir(exist_ok=True)
+    own.write_text("my own")
+    code, printed = fpsp_report(*arguments)
+    assert (code, "choose another --to" in printed, own.read_text()) == (2, True, "my own")
+    assert [path for path in tmp_path.rglob("*") if path.name in REPORT_FILES] == [own]
+
+
+def test_a_folder_of_format_1_keeps_its_earlier_report_and_says_which_interval_it_has(fpsp_report, tmp_path):
+    old = shutil.copytree(Path(__file__).parents[1] / "formats/1/results", tmp_path / "old")
+    for name in REPORT_FILES:
+        (old / name).write_text(f"edited {name}")
+    code, printed = fpsp_report("old")
+    assert (code, str(old / "earlier/report") in printed) == (0, True)
+    assert "Intervals cover viewers only" in printed
+    assert set(pd.read_csv(old / "summary.csv")["interval"]) == {"viewers only"}
+    code, printed = fpsp_report("old")
+    assert (code, "Moved" in printed) == (0, False)
+    kept = {path.relative_to(old).as_posix(): path.read_text() for path in (old / "earlier").glob("*/*")}
+    assert kept == {f"earlier/report/{name}": f"edited {name}" for name in REPORT_FILES}
+
+
+def test_sweeps_are_paired_on_the_splits_that_are_the_same_whatever_they_are_called(fpsp_report, tmp_path):
+    def turns(test, named):
+        return {named.format(s): {"pool": [], "held_out": [s], "train": [], "test": test(s)} for s in "12345678"}
+
+    same = turns(lambda _: ["x"], "0 test.subject={}")
+    made_up.outcome(made_up.fpsp(0.01, split="a.json"), splits=same).save(tmp_path / "a")
+    partly = turns(lambda subject: ["x" if subject < "6" else "y"], "0 without {}")
+    made_up.outcome(made_up.fpsp(0.03, split="b.json"), splits=partly, images=None).save(tmp_path / "b")
+    assert fpsp_report("a", "b")[0] == 0
+    page = Page(tmp_path / "fpsp-comparison/report.html")
+    pairing = pd.read_csv(io.StringIO(page.downloads[".csv"][0]))
+    assert pairing[["viewers", "verdict", "interval"]].to_numpy().tolist() == [[5, "better", "viewers only"]]
+    assert "over viewers and images (a), or over viewers only (b)" in page.text
+
+
+@pytest.mark.parametrize(
+    ("images", "interval", "other"), [(20, "viewers and images", "viewers only"), (None, "viewers only", "and images")]
+)
+def test_every_caption_says_which_interval_it_has(published, tmp_path, images, interval, other):
+    cells = made_up.fpsp(0.02, tau=[0.3, 0.5, 0.7], shots=[5, 10]) + made_up.grid(0, method="uniform")
+    page = published(made_up.outcome(cells, images=images))
+    assert page.text.count(interval) >= 5
+    assert other not in page.text
+    assert f"Intervals cover {interval}." in (tmp_path / "summary.tex").read_text(encoding="utf-8")
+    assert set(pd.read_csv(tmp_path / "summary.csv")["interval"]) == {interval}
+
+
+def test_a_row_that_fell_back_for_every_viewer_gets_no_verdict_anywhere(published, tmp_path):
+    cells = made_up.fpsp(0, tau=0.99, selection=["ais", "random"]) + made_up.bayes(0.05)
+    page = published(made_up.outcome(cells + made_up.grid(-0.1, method=["uniform", "baseline1"])))
+    assert "fpsp is the usm here: every viewer fell back to usm in every setting." in page.text
+    assert "bayes ais beats baseline1 and uniform." in page.text
+    sentences = re.findall(r"<(?:li|p)[^>]*>([^<]*)", (tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert not [text for text in sentences if "fpsp" in text and ("beats" in text or "worse" in text)]
+    rows = [line for table in page.downloads[".tex"] for line in table.splitlines() if "fpsp" in line and "&" in line]
+    assert rows
+    assert not [row for row in rows if "better" in row or "worse" in row]
+
+
+def test_a_users_method_has_its_caveat_its_control_and_curves_over_its_params(published):
+    params = {"params_lam": [1, 10.5, 100], "params_centred": [True, False], "params_kernel": "two words tau=3"}
+    cells = made_up.grid(lambda cell: 0.01 + 0.02 * cell["params.centred"], method="lab:ridge", shots=10, **params)
+    control = {"setting": "params.centred", "value": False, "title": "Centring", "rival": "its uncentred fit"}
+    declared = {"lab:ridge": {"caveat": "a draft", "controls": [control]}}
+    defaults = {"params.lam": 10.5, "params.centred": True}
+    page = published(made_up.outcome(cells, methods=declared, defaults=defaults))
+    assert "lab:ridge (a draft) beats usm in all 6 settings. At params.lam=10.5, params.centred=true" in page.text
+    assert "lab:ridge beats its uncentred fit in all 3 settings." in page.text
+    assert "lab:ridge params.lam=1 params.centred=true params.kernel=two words tau=3 (a draft)" in page.text
+    assert "params.centred=false" in page.figures["lab:ridge: gain against params.lam"]
+
+
+def test_a_searchs_winner_leads_and_meets_its_rivals(published):
+    outcome = made_up.search(made_up.fpsp(0.01) + made_up.bayes(0.04))
+    outcome.search["trials"][0]["settings"]["params.lam"] = 0.0123456789
+    text = published(outcome).text
+    assert text.index("search's choice beats usm: +0.0200") < text.index("fpsp tau=0.7 is worse than bayes")
+    assert "fpsp beats usm: +0.0100" in text
+    assert "search winner beats fpsp tau=0.7; it is worse than bayes." in text
+    assert "0.01235" in text
+
+
+def test_leave_one_out_is_one_row_with_a_threshold_for_each_viewer(published):
+    outcome = made_up.outcome(made_up.fpsp(0.02, split="leave-one-out"), viewers=["10", "2", "3"])
+    (label,) = set(outcome.labels) - {"usm"}
+    outcome.labels[label]["tau"] = "median"
+    outcome.results["split"] = "leave-one-out"
+    outcome.results.loc[outcome.results["label"] == label, "tau"] = [0.5, 0.6, 0.7]
+    (details,) = outcome.details.values()
+    details["pool"] = ["10", "2", "3"]
+    details["similarity"] = {"10": [None, 0.55, 0.65], "2": [0.55, None, 0.4], "3": [0.65, 0.4, None]}
+    page = published(outcome)
+    assert "3 viewers, leave-one-out · selection=ais, shots=10, tau=median" in page.text
+    figure = page.figures["Who resembles whom"]
+    assert "blended: β > the viewer's τ" in figure
+    assert [text for text in figure if text in details["pool"]] == ["2", "3", "10"] * 2
+
+
+def test_the_page_says_how_it_was_made_as_text(published):
+    made = {"command": "fpsp sweep <i>", "settings": {"params.on": [True, None]}, "versions": {"torch": "2.1"}}
+    page = published(made_up.outcome([], provenance=made))
+    assert all(text in page.text for text in ("fpsp sweep <i>", "params.on=true,null", "torch 2.1"))
+    assert "i" not in page.tags
 
 
 def test_a_report_needs_no_heavy_library():

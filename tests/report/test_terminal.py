@@ -26,7 +26,8 @@ def test_a_grid_is_described_and_its_best_cell_is_not_crowned(shown):
     lines = shown(made_up.tau(notes=["C was cut to 7.", *["Failed."] * 111]))
     text = prose(lines)
     assert "(simulated data) · protocol seen" in text
-    assert "fpsp beats usm in 4 of 7 settings, is worse than it in 1 and cannot be told apart from it in 2." in text
+    assert "fpsp beats usm in 4 of 7 settings, is worse than it in 1 and cannot be told apart from it in 1." in text
+    assert "In 1, every viewer fell back to usm." in text
     assert "At tau=0.7: +0.0150 CC" in text
     assert "tau=0.5" not in text[text.index("fpsp beats usm") :]
     assert "fpsp sweep search" in text
@@ -51,6 +52,7 @@ def test_a_long_table_keeps_the_controls_and_the_papers_tau(shown):
     [
         (0, {}, "fpsp cannot be told apart from usm: +0.0000 CC"),
         (-0.02, {}, "fpsp is worse than usm: -0.0200 CC"),
+        (0.2, {"images": 4}, "fpsp has too few images to be judged against usm"),
         (0.2, {"viewers": 2}, "fpsp has too few viewers to be judged against usm"),
     ],
 )
@@ -64,6 +66,30 @@ def test_methods_that_tie_are_said_to(shown):
     assert "fpsp cannot be told apart from bayes" in prose(
         shown(made_up.outcome(made_up.fpsp(0.02) + made_up.bayes(0.02)))
     )
+
+
+def test_every_method_has_a_sentence_and_meets_every_other(shown):
+    cells = made_up.fpsp(0.02) + made_up.bayes(0.04) + made_up.grid(0.03, method="lab:net")
+    text = prose(shown(made_up.outcome(cells + made_up.grid(0.06, method="ridge"))))
+    assert all(f"{method} beats usm" in text for method in ("fpsp", "bayes", "lab:net", "ridge"))
+    assert "fpsp is worse than bayes, lab:net and ridge." in text
+    assert "bayes beats lab:net; it is worse than ridge." in text
+    assert "lab:net is worse than ridge: -0.0300 CC" in text
+
+
+def test_only_a_method_that_differs_from_its_control_in_blindness_is_not_comparable(shown):
+    outcome = made_up.outcome(made_up.fpsp(0.02, blind=True) + made_up.bayes(0.04))
+    outcome.results.loc[outcome.results["method"] == "usm", "blind"] = True  # as with usm.folder
+    text = prose(shown(outcome))
+    assert "fpsp beats usm" in text
+    assert "bayes is not comparable with usm: it sees gaze on the test image, and its usm does not." in text
+    assert not any(words in text for words in ("never sees", "than bayes", "bayes beats"))
+
+
+def test_shots_seen_are_shown_where_they_fall_short(shown):
+    assert "shots seen" not in prose(shown(made_up.outcome(made_up.fpsp(0.02))))
+    lines = shown(made_up.outcome(made_up.fpsp(0.02, shots=100, shots_seen=7) + made_up.fpsp(0.02, shots=5)))
+    assert [line.split()[-1] for line in lines if line.startswith("fpsp shots=")] == ["7.0", "0%"]
 
 
 def test_names_stay_text(shown):

@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from benchmarks import coverage
 from fpsp_ray.errors import UserError
+from fpsp_ray.report.view import views
 from fpsp_ray.tracking.statistics import compare, summarise
 from tests.report import made_up
 
@@ -36,7 +38,7 @@ def studies(random, count, viewers, skewed):
 
 @pytest.mark.parametrize("skewed", [False, True])
 @pytest.mark.parametrize("viewers", [5, 10, 30])
-def test_intervals_cover_95_percent_with_repeated_viewers(viewers, skewed):
+def test_intervals_over_viewers_only_cover_95_percent_with_repeated_viewers(viewers, skewed):
     results = studies(np.random.default_rng(viewers), 2000, viewers, skewed)
     summary = summarise(results, []).query("method == 'fpsp'")
     covered = ((summary["CC_gain_low"] <= GAIN) & (summary["CC_gain_high"] >= GAIN)).mean()
@@ -45,6 +47,79 @@ def test_intervals_cover_95_percent_with_repeated_viewers(viewers, skewed):
     # The simulation can tell: an interval that takes every row for a viewer covers far less.
     scores = results["CC"].to_numpy().reshape(2001, -1)
     assert (stats.ttest_1samp(scores[1:] - scores[0], GAIN, axis=1).pvalue > 0.05).mean() < 0.85
+
+
+@pytest.mark.parametrize("name", coverage.SIMULATED)
+def test_intervals_cover_viewers_and_images(name):
+    population = coverage.SIMULATED[name]
+    assert 0.93 <= coverage.coverage(coverage.studies(population, 1500, 6, 12), population.truth) <= 0.98
+
+
+def test_on_twelve_images_of_real_gaze_a_method_with_no_true_gain_seldom_gets_a_verdict(osie):
+    gains = coverage.blur_gains(osie.subset(np.arange(15), np.arange(160)))
+    results = coverage.studies(coverage.recorded(gains, signs=True), 1000, 10, 12)
+    assert 0.93 <= coverage.coverage(results, 0) <= 0.98
+    assert coverage.coverage(results.drop(columns="trials_by_images"), 0) < 0.85
+
+
+def test_a_full_design_has_the_variance_of_a_two_way_analysis():
+    """With image effects that are symmetric, no allowance for skew enters."""
+    random = np.random.default_rng(0)
+    half = random.normal(size=(7, 6)) + 3 * random.normal(size=6)
+    gains = np.hstack([half, -half]) + random.normal(size=(7, 1))
+    results = made_up.outcome(made_up.fpsp(0), viewers=7, images=12).results
+    scores = np.vstack([0 * gains, gains])
+    results = results.assign(CC=scores.mean(1), CC_by_images=[*np.pad(scores, [(0, 0), (0, 20)])])
+
+    rest = gains - gains.mean(0) - gains.mean(1, keepdims=True) + gains.mean()
+    viewers, images = 12 * gains.mean(1).var(ddof=1), 7 * gains.mean(0).var(ddof=1) - (rest**2).sum() / (6 * 11)
+    freedom = (viewers + images) ** 2 / (viewers**2 / 6 + images**2 / 11)
+    expected = stats.t.interval(0.95, freedom, gains.mean(), np.sqrt((viewers + images) / gains.size))
+    found = compare(results, "fpsp", "usm")
+    assert (found.low, found.high, found.interval) == (*map(pytest.approx, expected), "viewers and images")
+
+
+def test_a_pair_has_the_interval_of_a_gain_and_draws_add_no_viewers_or_images():
+    results = coverage.studies(coverage.SIMULATED["each viewer in one to three splits"], 1, 8, 20)
+    gain = summarise(results, []).iloc[1][["CC_gain", "CC_gain_low", "CC_gain_high"]].tolist()
+    again = results.query("method == 'new'").assign(draw=1, run_key=lambda rows: rows["run_key"] + " again")
+    for table in (results, pd.concat([results, again]).sample(frac=1, random_state=0)):
+        found = compare(table, "0", "usm")
+        assert [found.mean, found.low, found.high] == pytest.approx(gain)
+    older = compare(results.drop(columns="trials_by_images"), "0", "usm")
+    assert (older.mean, older.interval) == (pytest.approx(found.mean), "viewers only")
+    assert found.low < older.low < older.high < found.high
+
+
+def test_rows_on_different_splits_of_one_seed_are_not_paired():
+    results = made_up.outcome(made_up.fpsp(GAIN, test_images=[0.2, 0.5])).results
+    assert compare(results, "fpsp test.images=0.2", "fpsp test.images=0.5").verdict == "nothing to pair with"
+
+
+def test_the_usm_under_another_name_is_neither_better_nor_worse():
+    results = made_up.outcome(made_up.fpsp(0, tau=0.99) + made_up.grid(-0.2, method="b")).results
+    assert {compare(results, *pair).verdict for pair in (("fpsp", "b"), ("b", "fpsp"))} == {"fell back to usm"}
+
+
+@pytest.mark.parametrize("made", [made_up.paper, made_up.ablation, made_up.tau, made_up.search])
+def test_compare_takes_the_names_that_were_printed(made):
+    outcome = made(images=None)
+    for view in views(outcome):
+        rows = outcome.results[outcome.results["protocol"] == view.protocol]
+        for label, name in view.names.items():
+            assert compare(rows, name, "usm").mean == pytest.approx(view.summary.at[label, "CC_gain"]), name
+
+
+def test_compare_takes_cases_keeps_to_one_protocol_and_names_the_candidates():
+    results = made_up.ablation().results
+    assert compare(results, "no offset", "bayes: full").mean == pytest.approx(-0.02)
+    with pytest.raises(UserError, match=r"'full' could be any of 2 labels.*'fpsp ais .*', 'bayes ais "):
+        compare(results, "full", "usm")
+    cells = made_up.fpsp(GAIN, protocol=["seen", "unseen"]) + made_up.grid(-0.2, method="itti", protocol="unseen")
+    results = made_up.outcome(cells).results
+    assert compare(results, "fpsp", "itti").mean == pytest.approx(0.22)
+    with pytest.raises(UserError, match="could be any of 2"):
+        compare(results, "fpsp", "usm")
 
 
 def test_a_viewer_weighs_the_same_however_many_splits_they_are_in():
@@ -82,12 +157,13 @@ def test_fallbacks_give_finite_intervals_and_no_verdict():
     assert summary_of(outcome).iloc[1][["CC_gain_low", "CC_gain_high", "fallback"]].tolist() == [0, 0, 1]
     outcome.results.loc[9, ["CC", "fallback", "neighbours"]] = [outcome.results.at[9, "CC"] + 0.01, False, 5]
     row = summary_of(outcome).iloc[1]
-    assert -0.02 < row["CC_gain_low"] < 0 < row["CC_gain_high"] < 0.02
+    assert -0.03 < row["CC_gain_low"] < 0 < row["CC_gain_high"] < 0.03
     assert row[["CC_verdict", "fallback", "neighbours"]].tolist() == ["cannot be told apart", 0.8, 1]
 
 
 def test_rounding_is_no_gain():
     outcome = made_up.outcome(made_up.fpsp(0, tau=0.99))
+    outcome.results["fallback"] = False
     outcome.results.loc[outcome.results["method"] == "fpsp", "CC"] += 1e-8
     assert summary_of(outcome)["CC_verdict"].iloc[1] == "cannot be told apart"
 
