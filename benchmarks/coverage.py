@@ -55,6 +55,22 @@ SIMULATED = {
 }
 
 
+def _lognormal(random: np.random.Generator, shape: Shape) -> np.ndarray:
+    return random.lognormal(size=(*shape[:2], 1)) + random.normal(size=shape)
+
+
+def _all_or_nothing(random: np.random.Generator, shape: Shape) -> np.ndarray:
+    viewers = *shape[:2], 1
+    return (random.normal(1, 0.2, viewers) + random.normal(0, 0.5, shape)) * (random.random(viewers) >= 0.3)
+
+
+# A few viewers often include none of the kind that decides the mean, and then nothing in their gains shows it.
+EXTREME = {
+    "extreme, lognormal viewers": Population(_lognormal, float(np.exp(0.5))),
+    "extreme, 30% fall back and the rest gain alike": Population(_all_or_nothing, 0.7),
+}
+
+
 def blur_gains(dataset: Dataset) -> np.ndarray:
     """(viewers, images): what blurring the other viewers' mean map by two cells adds to CC."""
     from fpsp_ray.core.maps import blur
@@ -119,7 +135,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--studies", type=int, default=2000)
     arguments = parser.parse_args()
-    populations = {f"simulated: {name}": population for name, population in SIMULATED.items()}
+    populations = {f"simulated: {name}": population for name, population in (SIMULATED | EXTREME).items()}
     if arguments.data:
         from fpsp_ray.data.published import read_published
 
