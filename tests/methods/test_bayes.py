@@ -1,8 +1,11 @@
 """The viewer model on simulated people, whose offsets and tastes are known."""
 
+import weakref
+
 import pytest
 import torch
 
+from fpsp_ray.core.declarations import Job
 from fpsp_ray.core.maps import finish, pool_mean, render
 from fpsp_ray.core.metrics import cc
 from fpsp_ray.core.scenes import Scenes, Shots
@@ -10,8 +13,12 @@ from fpsp_ray.data.gaze import gaze
 from fpsp_ray.data.grid import grid
 from fpsp_ray.data.splits import split
 from fpsp_ray.methods.bayes import Bayes
+from fpsp_ray.methods.bayes.concepts import concept_axes
 from fpsp_ray.methods.bayes.informative import informative
-from fpsp_ray.methods.bayes.model import bayes, prior
+from fpsp_ray.methods.bayes.model import bayes
+from fpsp_ray.methods.bayes.pool import AXES, pool_of, without
+from fpsp_ray.methods.bayes.prior import prior
+from fpsp_ray.methods.bayes.warp import warp
 from fpsp_ray.pipeline.config import DEFAULTS, validate
 from tests.support import score_maps
 
@@ -55,7 +62,7 @@ class World:
 class Model:
     def __init__(self, layers, settings, train=TRAIN):
         self.settings = settings
-        models = {"prior": prior(Scenes(layers, training=True).take(train), self.settings)}
+        models = {"prior": prior(Scenes(layers, training=True).take(train), self.settings, Job())}
         self.known = Scenes(layers, models, training=True).take(train)
         withheld = ("gaze", "viewed") if self.settings.protocol == "unseen" else ()
         self.targets = Scenes({name: layer[TEST] for name, layer in layers.items() if name not in withheld}, models)
@@ -186,11 +193,88 @@ def test_informative_ranks_every_image_and_avoids_those_without_a_choice():
     assert (ranking[:10] >= 20).all()
 
 
+class Watched:
+    """A `gaze` layer that makes each block when it is asked for, and notes the most images alive at once."""
+
+    def __init__(self, maps):
+        self.maps, self.blocks, self.most = maps, [], 0
+
+    def __len__(self):
+        return len(self.maps)
+
+    def __getitem__(self, rows):
+        block = self.maps[rows].clone()
+        self.blocks = [weakref.ref(block), *(kept for kept in self.blocks if kept() is not None)]
+        self.most = max(self.most, sum(len(kept()) for kept in self.blocks))
+        return block
+
+
+@pytest.fixture(scope="module")
+def crowd():
+    """Sixty viewers of two tastes, who each saw a fifth of the images. Only the pool's gaze shows the two kinds."""
+    world = World()
+    world.pool = torch.stack([world.viewer(taste=taste) for taste in (0.25, 4) * 30], 1)
+    layers = world.layers(images=False, viewed=torch.rand(IMAGES, 60, generator=world.random) < 0.2)
+    return world, layers, Model(layers, DEFAULTS)
+
+
+def test_a_crowd_has_a_bounded_number_of_terms_which_find_its_tastes(crowd):
+    world, layers, fitted = crowd
+    without_pool = Model(layers, validate({"bayes.pool": False}))
+    large, small = (model.known.models["prior"] for model in (fitted, without_pool))
+    assert len(large["mean"]) == len(small["mean"]) + 2 * AXES + 3
+    strongest = large["axes"][:, -1]
+    assert (strongest[::2] * strongest[1::2] < 0).all()
+    fan = world.viewer(taste=4)
+    assert fitted.gain(fan, shots=10) > without_pool.gain(fan, shots=10) + 0.1
+
+
+def test_a_crowds_gaze_is_held_a_few_images_at_a_time(crowd):
+    world, layers, _ = crowd
+    watched = Watched(layers["gaze"])
+    train = Scenes(layers | {"gaze": watched, "tokens": world.concepts}, training=True)
+    concept_axes(train, DEFAULTS)
+    train.models = {"prior": prior(train.take(slice(24)), DEFAULTS, Job())}
+    informative(train, DEFAULTS)
+    bayes(Shots(train, world.viewer()), DEFAULTS).predict(train)
+    assert 0 < watched.most <= 8
+
+
+@pytest.mark.parametrize("bounded", [True, False])
+def test_the_pools_contrasts_follow_their_equation(crowd, bounded):
+    # A stored prior may have no axes, however large its pool. Each viewer is then an axis.
+    _, layers, model = crowd
+    fitted = {name: value for name, value in model.known.models["prior"].items() if bounded or name != "axes"}
+    viewed = layers["viewed"][:3, :, None, None]
+    aligned = torch.stack([warp(maps, fitted["moves"]) for maps in layers["gaze"][:3]])
+    spots = (aligned - aligned.sum(1, keepdim=True) / viewed.sum(1, keepdim=True)) * viewed
+    expected = torch.einsum("pj,nphw->njhw", fitted["axes"], spots) if bounded else spots
+    torch.testing.assert_close(pool_of(Scenes(layers).take(slice(3)), fitted).contrasts(), expected, atol=1e-7, rtol=0)
+
+
+def test_taking_a_viewer_out_gives_the_pool_of_the_others(crowd):
+    _, layers, model = crowd
+    fitted, rows = model.known.models["prior"], torch.arange(5)
+    maps, viewed = layers["gaze"][rows], layers["viewed"][rows]
+    first = viewed.int().argmax(1)
+    rest = without(pool_of(Scenes({"gaze": maps, "viewed": viewed}), fitted), first, maps[rows, first], fitted)
+    viewed[rows, first] = False
+    others = pool_of(Scenes({"gaze": maps * viewed[..., None, None], "viewed": viewed}), fitted)
+    torch.testing.assert_close(vars(rest), vars(others), atol=1e-6, rtol=0)
+
+
+def test_the_prior_reports_its_progress(world):
+    reported = []
+    prior(Scenes(world.layers()).take(slice(10)), DEFAULTS, Job(report=reported.append))
+    assert reported == sorted(reported) and reported[-1] == 1
+    assert torch.tensor([0, *reported]).diff().max() < 0.25
+
+
 def test_on_real_viewers_it_beats_the_usm_on_all_three_metrics(osie):
     fold = split(osie, seed=0, fold=0)
     pool, new = (gaze(osie.subset(who, fold.train[:160]), grid(osie)) for who in (fold.pool, fold.held_out))
     layers, settings = pool | {"usm": pool_mean(**pool)}, DEFAULTS
-    scenes = Scenes(layers, {"prior": prior(Scenes(layers).take(slice(60)), settings)})
+    scenes = Scenes(layers, {"prior": prior(Scenes(layers).take(slice(60)), settings, Job())})
     known, targets = scenes.take(slice(60)), scenes.take(slice(60, None))
     fits = [bayes(Shots(known, own[:60]), settings) for own in new["gaze"].unbind(1)]
     ours = finish(torch.stack([fit.predict(targets) for fit in fits], 1), 0.01)

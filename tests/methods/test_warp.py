@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from fpsp_ray.core.maps import render
+from fpsp_ray.core.scenes import Scenes
 from fpsp_ray.methods.bayes.warp import alignment, slopes, warp
 
 SHAPE = 24, 32
@@ -24,7 +25,7 @@ def test_slopes_match_the_derivative_of_a_gaussian():
 
 def test_warp_moves_a_map_right_and_down():
     start = torch.tensor([[[12.0, 10.0]]])
-    moved = warp(peaks(start)[:, None], torch.tensor([[[1.5, 0, 0], [0.5, 0, 0]]]))[:, 0]
+    moved = warp(peaks(start), torch.tensor([[[1.5, 0, 0], [0.5, 0, 0]]]))
     expected = peaks(start + torch.tensor([1.5, 0.5]))
     torch.testing.assert_close(moved, expected, atol=0.04 * expected.max(), rtol=0)
 
@@ -35,6 +36,6 @@ def test_alignment_undoes_each_viewers_shift_despite_missing_trials():
     shifts = torch.tensor([[1.0, 0.0], [-1.0, 0.5], [0.0, -1.0], [0.0, 0.5]])
     viewed = torch.rand(80, 4, generator=random) < 0.8
     gaze = torch.stack([peaks(places + shift) for shift in shifts], 1) * viewed[..., None, None]
-    moves = alignment(gaze, viewed)
+    moves = alignment(Scenes({"gaze": gaze, "viewed": viewed}))
     assert moves[..., 0].numpy() == pytest.approx(-shifts.numpy(), abs=0.15)
     assert moves[..., 1:].abs().max() < 0.15

@@ -1,6 +1,6 @@
 """A Gaussian prior over viewers' weights, learned from each pool viewer's evidence, and the posterior under it.
 
-Evidence is a Gram matrix G and a score b: the log likelihood of weights w is bᵀw − wᵀGw / 2.
+Evidence is a Gram matrix G and a score b: the log likelihood of weights w is bᵀw − wᵀGw / 2 (Eq. B8).
 """
 
 import torch
@@ -12,7 +12,7 @@ CORRELATED = 0.3
 
 
 def posterior(mean: Tensor, covariance: Tensor, gram: Tensor, score: Tensor) -> Tensor:
-    """The mean of the weights, given the evidence. The covariance is never inverted, so it may be singular."""
+    """Eq. B14: the weights' mean, given the evidence. The covariance is never inverted, so it may be singular."""
     system = torch.eye(len(mean), dtype=mean.dtype) + gram @ covariance
     return mean + covariance @ torch.linalg.solve(system, score - gram @ mean)
 
@@ -27,13 +27,13 @@ def population(grams: Tensor, scores: Tensor, family: Tensor, shared: Tensor) ->
     alike = (family[:, None] == family).double()
     variance = alike.sum(1) / (alike @ grams.mean(0).diagonal()).clamp_min(alike.sum(1)) * 3
     for _ in range(ROUNDS):
-        spreads = torch.linalg.inv(grams + (1 / variance).diag())  # each viewer's posterior covariance
+        spreads = torch.linalg.inv(grams + (1 / variance).diag())  # Eq. B10: each viewer's posterior covariance
         passed = spreads / variance[:, None]  # how much of a viewer's evidence reaches the mean
         precision = (passed @ grams).sum(0) + torch.where(shared, 1, 1 / variance).diag()
-        mean = torch.linalg.solve(precision, torch.einsum("pjk,pk->j", passed, scores))
-        departures = torch.einsum("pjk,pk->pj", spreads, scores - grams @ mean)
-        # MacKay's update: the squared weights, over how many of them the evidence determines.
+        mean = torch.linalg.solve(precision, torch.einsum("pjk,pk->j", passed, scores))  # Eq. B11
+        departures = torch.einsum("pjk,pk->pj", spreads, scores - grams @ mean)  # Eq. B10
+        # Eq. B12, MacKay's update: the squared weights, over how many of them the evidence determines.
         determined = (1 - passed.diagonal(dim1=1, dim2=2)).mean(0) * (viewers - 1)
         variance = (alike @ departures.square().sum(0) / (alike @ determined).clamp_min(1e-9)).clamp(1e-8, 4)
     observed = departures.T @ departures / (viewers - 1) + spreads.mean(0)
-    return mean, torch.lerp(variance.diag(), observed, CORRELATED)
+    return mean, torch.lerp(variance.diag(), observed, CORRELATED)  # Eq. B13

@@ -6,8 +6,9 @@ from torch import Tensor
 from fpsp_ray.core.declarations import needs
 from fpsp_ray.core.scenes import Scenes
 from fpsp_ray.core.settings import Settings
-from fpsp_ray.methods.bayes.model import CHUNK, IMAGE_INPUTS, POOL_INPUT, READS, design, is_seen, prior
-from fpsp_ray.methods.bayes.terms import bases
+from fpsp_ray.methods.bayes.likelihood import whiten
+from fpsp_ray.methods.bayes.prior import IMAGE_INPUTS, POOL_INPUT, READS, is_seen, prior
+from fpsp_ray.methods.bayes.terms import CHUNK, bases
 
 DIRECTIONS = 32  # the ways of differing that matter most; the rest cannot be learned from a few images
 GREEDY_STEPS = 100
@@ -18,7 +19,7 @@ WOBBLE = 2.0
 
 
 def greedy(evidence: Tensor, stakes: Tensor, steps: int) -> Tensor:
-    """A ranking of Gram matrices (n, k, k), about weights that start as a standard normal.
+    """Eq. B15: a ranking of Gram matrices (n, k, k), about weights that start as a standard normal.
 
     Each of the first `steps` most lowers Σ stakes × posterior variance. The rest follow by their last such value.
     """
@@ -49,7 +50,11 @@ def informative(train: Scenes, settings: Settings) -> Tensor:
     root = torch.linalg.cholesky(fitted["covariance"])
     stakes, axes = torch.linalg.eigh(root.T @ _cost(train, settings) @ root)
     directions = (root @ axes[:, -DIRECTIONS:] / fitted["noise"].sqrt()).float()
-    parts = (directions.T @ design(chunk, settings.bayes, is_seen(settings))[0] for chunk in train.chunks(CHUNK))
-    evidence = torch.cat([part.double() @ part.double().mT for part in parts])
+    grams = []
+    for chunk in train.chunks(CHUNK):
+        maps = bases(chunk, settings.bayes, is_seen(settings))
+        design = (directions.T @ whiten(maps[:, 1:], maps[:, 0])).double()
+        grams.append(design @ design.mT)
+    evidence = torch.cat(grams)
     evidence = torch.linalg.solve(torch.eye(evidence.shape[1]) + WOBBLE * evidence, evidence)
     return greedy(evidence, stakes[-DIRECTIONS:].clamp_min(0), GREEDY_STEPS)

@@ -9,13 +9,18 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from fpsp_ray.core.maps import blur, normalise, pool_mean, resize
+from fpsp_ray.core.maps import blur, normalise, resize
 from fpsp_ray.core.scenes import Scenes, Tensors
 from fpsp_ray.core.settings import Settings
-from fpsp_ray.methods.bayes.warp import plane, slopes, warp
+from fpsp_ray.methods.bayes.pool import CHOICE_BLUR, Pool, pool_of
+from fpsp_ray.methods.bayes.warp import plane, slopes
 
 BACKGROUND = 0.3  # of the uniform map, added wherever a map divides
 MOVING_CONCEPTS = 6
+CHUNK = 8  # images whose bases are made at once
+
+# Stacks of maps (n, k, H, W) by name. A family's weights share one prior variance.
+Families = dict[str, list[Tensor]]
 
 
 @dataclass(frozen=True)
@@ -23,39 +28,28 @@ class Cues:
     """What is known about some images, before the viewer is."""
 
     usm: Tensor  # (n, H, W)
-    gaze: Tensor | None  # (n, P, H, W), aligned
-    viewed: Tensor | None
+    pool: Pool | None
     saliency: Tensor | None  # (n, H, W), where that is not already the USM
     concepts: Tensor | None  # (n, D, H, W)
 
     def take(self, rows: Tensor) -> "Cues":
         return replace(self, **{name: cue[rows] for name, cue in vars(self).items() if cue is not None})
 
-    def without(self, viewer: int) -> "Cues":
-        if self.gaze is None or self.viewed is None:
-            return self
-        viewed = self.viewed & (torch.arange(self.viewed.shape[1]) != viewer)
-        return replace(self, gaze=self.gaze * viewed[..., None, None], viewed=viewed)
-
     def consensus(self, trust: Tensor) -> Tensor:
-        """(n, H, W): the best guess at an average viewer, with the share `trust` given to the predicted map."""
-        recorded = self.usm
-        if self.gaze is not None:
-            # Scaled to one length, as CC scales them: a viewer with few fixations does not dominate the peaks.
-            lengths = self.gaze.flatten(2).norm(dim=2).clamp_min(1e-12)
-            recorded = normalise(torch.einsum("np,nphw->nhw", 1 / lengths, self.gaze))
+        """Eq. B3, (n, H, W): the best guess at an average viewer, with the share `trust` given to the predicted map."""
+        # Maps are scaled to one length, as CC scales them: a viewer with few fixations does not dominate the peaks.
+        recorded = self.usm if self.pool is None else normalise(self.pool.levelled[:, 0])
         return recorded if self.saliency is None else torch.lerp(recorded, self.saliency, trust)
 
 
 def cues(scenes: Scenes, fitted: Tensors, groups: Settings, seen: bool) -> Cues:
     usm = scenes["usm"]
-    pool, pixels = seen and groups.pool, groups.meaning and "concepts" in scenes
+    pixels = groups.meaning and "concepts" in scenes
     return Cues(
-        usm,
-        warp(scenes["gaze"], fitted["moves"]) if pool else None,
-        scenes["viewed"] if pool else None,
-        scenes["saliency"] if seen and pixels else None,
-        resize(scenes["concepts"], (usm.shape[1], usm.shape[2])) if pixels else None,
+        usm=usm,
+        pool=pool_of(scenes, fitted) if seen and groups.pool else None,
+        saliency=scenes["saliency"] if seen and pixels else None,
+        concepts=resize(scenes["concepts"], (usm.shape[1], usm.shape[2])) if pixels else None,
     )
 
 
@@ -76,51 +70,83 @@ def _surround(m: Tensor, sigma: float) -> list[Tensor]:
     ]
 
 
-def families(known: Cues, fitted: Tensors, groups: Settings) -> dict[str, Tensor]:
-    """Stacks of maps (n, k, H, W), starting with the consensus. A family's weights share one prior variance."""
-    m = known.consensus(fitted["trust"])[:, None]
+def _shape(m: Tensor, focus: Tensor) -> Families:
     dx, dy = slopes(m)
     position = plane(m.shape)[1:]
+    soft, wide, sharp = (normalise(part) for part in (blur(m, 1.5), blur(m, 4), m * m))
+    return {
+        "spread": [soft, wide, sharp, normalise(m.sqrt()), normalise(m * wide)],
+        "spread by focus": [focus * wide, focus * sharp],
+        "spread by place": [(soft - m) * position, (sharp - m) * position],
+        "curvature": [*slopes(dx), slopes(dy)[1]],
+        "surround": [part for sigma in (1.8, 3, 7) for part in _surround(m, sigma)],
+    }
+
+
+def _offset(m: Tensor, focus: Tensor) -> Families:
+    dx, dy = slopes(m)
+    position, fields = plane(m.shape)[1:], _cosines(m.shape, 4)
+    return {
+        "shift": [dx, dy],
+        "shift by focus": [focus * dx, focus * dy],
+        "stretch": [dx * position, dy * position],
+        "bend": [dx * fields, dy * fields],
+        "peak shift": [*slopes(normalise(m * m)), *slopes(blur(m, 3))],
+    }
+
+
+def _space(m: Tensor, focus: Tensor, habit: Tensor) -> Families:
+    position = plane(m.shape)[1:]
+    return {
+        "centre": [habit],
+        "region": [m * _cosines(m.shape, 4)],
+        "region by focus": [focus * m * position / 2, focus * habit],
+        "wander": [normalise((m * habit).sqrt()) * _cosines(m.shape, 6)],
+    }
+
+
+def _pool(m: Tensor, pool: Pool) -> Families:
+    recorded, spots = pool.mean(), pool.contrasts()
+    share = m / (blur(recorded, CHOICE_BLUR) + BACKGROUND / m[0].numel())
+    agreed, anyone = pool.roots.square(), pool.squares.sqrt()
+    return {
+        "pool spots": [spots],
+        "pool choices": [blur(spots, CHOICE_BLUR) * share],
+        "recorded": [recorded, normalise(agreed), normalise(anyone)],
+    }
+
+
+def _predicted(m: Tensor, saliency: Tensor) -> Families:
+    product = m * saliency
+    return {"predicted": [saliency, normalise(product.sqrt()), normalise(product)]}
+
+
+def _meaning(m: Tensor, concepts: Tensor, offset: bool) -> Families:
+    concepts = blur(concepts, 1)
+    tastes = m * (concepts - (m * concepts).sum((2, 3), keepdim=True))
+    moving = {"meaning shift": [*slopes(tastes[:, :MOVING_CONCEPTS])]} if offset else {}
+    return {"meaning": [tastes]} | moving
+
+
+def families(known: Cues, fitted: Tensors, groups: Settings) -> Families:
+    """The consensus, then the maps f of Eq. B6. Stored weights follow this order."""
+    m = known.consensus(fitted["trust"])[:, None]
     # A habit can show more, or less, on an image with one clear subject than on a cluttered one.
     focus = (m.flatten(1).norm(dim=1) / fitted["length"]).clamp(0.2, 5).log()[:, None, None, None]
     found = {"consensus": [m]}
     if groups.shape:
-        soft, wide, sharp = (normalise(part) for part in (blur(m, 1.5), blur(m, 4), m * m))
-        found["spread"] = [soft, wide, sharp, normalise(m.sqrt()), normalise(m * wide)]
-        found["spread by focus"] = [focus * wide, focus * sharp]
-        found["spread by place"] = [(soft - m) * position, (sharp - m) * position]
-        found["curvature"] = [*slopes(dx), slopes(dy)[1]]
-        found["surround"] = [part for sigma in (1.8, 3, 7) for part in _surround(m, sigma)]
+        found |= _shape(m, focus)
     if groups.offset:
-        found["shift"] = [dx, dy]
-        found["shift by focus"] = [focus * dx, focus * dy]
-        found["stretch"] = [dx * position, dy * position]
-        found["bend"] = [slope * _cosines(m.shape, 4) for slope in (dx, dy)]
-        found["peak shift"] = [*slopes(normalise(m * m)), *slopes(blur(m, 3))]
+        found |= _offset(m, focus)
     if groups.space:
-        habit = fitted["habit"].expand_as(m)
-        found["centre"] = [habit]
-        found["region"] = [m * _cosines(m.shape, 4)]
-        found["region by focus"] = [focus * m * position / 2, focus * habit]
-        found["wander"] = [normalise((m * habit).sqrt()) * _cosines(m.shape, 6)]
-    if known.gaze is not None and known.viewed is not None:
-        recorded = pool_mean(known.gaze, known.viewed)[:, None]
-        spots = (known.gaze - recorded) * known.viewed[..., None, None]
-        found["pool spots"] = [spots]
-        # Blurred, a pool viewer's map says which things they chose, and not which spot on them.
-        found["pool choices"] = [blur(spots, 3) * (m / (blur(recorded, 3) + BACKGROUND / m[0].numel()))]
-        agreed, anyone = known.gaze.sqrt().sum(1).square(), known.gaze.square().sum(1).sqrt()
-        found["recorded"] = [recorded, normalise(agreed)[:, None], normalise(anyone)[:, None]]
+        found |= _space(m, focus, fitted["habit"].expand_as(m))
+    if known.pool is not None:
+        found |= _pool(m, known.pool)
     if known.saliency is not None:
-        product = m * known.saliency[:, None]
-        found["predicted"] = [known.saliency[:, None], normalise(product.sqrt()), normalise(product)]
+        found |= _predicted(m, known.saliency[:, None])
     if known.concepts is not None:
-        concepts = blur(known.concepts, 1)
-        concepts = m * (concepts - (m * concepts).sum((2, 3), keepdim=True))
-        found["meaning"] = [concepts]
-        if groups.offset:
-            found["meaning shift"] = [*slopes(concepts[:, :MOVING_CONCEPTS])]
-    return {name: torch.cat(parts, 1) for name, parts in found.items()}
+        found |= _meaning(m, known.concepts, groups.offset)
+    return found
 
 
 def shifts(m: Tensor) -> Tensor:
@@ -129,9 +155,9 @@ def shifts(m: Tensor) -> Tensor:
     return (slope.sum((2, 3), keepdim=True) * m - slope).flatten(2)
 
 
-def stack(found: dict[str, Tensor], groups: Settings) -> Tensor:
-    """(n, K, H, W): the consensus, which sums to 1, then departures from it, which move gaze and so sum to 0."""
-    maps = torch.cat(list(found.values()), 1)
+def stack(known: Cues, fitted: Tensors, groups: Settings) -> Tensor:
+    """Eq. B6, (n, 1 + K, H, W): the consensus, which sums to 1, then the departures, which move gaze and sum to 0."""
+    maps = torch.cat([part for parts in families(known, fitted, groups).values() for part in parts], 1)
     m, departures = maps[:, :1], maps[:, 1:]
     departures.addcmul_(departures.sum((2, 3), keepdim=True), m, value=-1)
     if not groups.offset:
@@ -143,4 +169,9 @@ def stack(found: dict[str, Tensor], groups: Settings) -> Tensor:
 
 def bases(scenes: Scenes, groups: Settings, seen: bool) -> Tensor:
     fitted = scenes.models["prior"]
-    return stack(families(cues(scenes, fitted, groups, seen), fitted, groups), groups)
+    return stack(cues(scenes, fitted, groups, seen), fitted, groups)
+
+
+def with_consensus(weights: Tensor) -> Tensor:
+    """Eq. B1: the weights of all the bases, from those of the departures."""
+    return torch.cat([torch.ones(1), weights.float()])
