@@ -14,6 +14,9 @@ export RAY_enable_autoscaler_v2=0
 export RAY_USAGE_STATS_REPORT_URL=
 unset RAY_ADDRESS
 
+# Ray would count cards on which torch cannot compute. On AWS, `resources` in cluster.yaml overrides this.
+gpus=$(python -c 'from fpsp_ray.cluster.start import local_gpus; print(local_gpus())')
+
 ulimit -Sn hard
 ray stop
-ray start --node-ip-address="$address" --disable-usage-stats "$@"
+ray start --node-ip-address="$address" --num-gpus="$gpus" --disable-usage-stats "$@"
