@@ -1,14 +1,68 @@
 """`fpsp doctor`."""
 
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
 import typer
 
 from fpsp_ray.cli.sweeping import WORKDIR, Address, Workdir
+from fpsp_ray.console import out
+from fpsp_ray.errors import UserError
 
 
 def doctor(address: Address = None, workdir: Workdir = WORKDIR) -> None:
     """Check the nodes, GPUs, versions, weights and MLflow. Exits 1 if something is wrong."""
-    from fpsp_ray.cluster.doctor import examine
+    from fpsp_ray.cluster.doctor import cluster_faults
     from fpsp_ray.cluster.start import cluster_address
 
-    if not examine(cluster_address(address), workdir):
+    head = cluster_address(address)
+    faults: list[str] = []
+    parts: dict[str, Callable[[], None]] = {
+        "Ray": lambda: faults.extend(cluster_faults(head)),
+        "Weights": _weights,
+        "MLflow": lambda: _mlflow(workdir),
+    }
+    for title, part in parts.items():
+        out.print(title, style="bold")
+        try:
+            part()
+        except UserError as error:
+            out.print("  cannot be used")
+            faults.append(str(error))
+    out.print()
+    for fault in faults:
+        out.print(f"Fault: {fault}", style="red")
+    if faults:
         raise typer.Exit(1)
+    out.print("Nothing is wrong.")
+
+
+def _weights() -> None:
+    """Only this machine needs them, since they travel to the workers. An absent file is no fault."""
+    import pooch
+    from huggingface_hub import try_to_load_from_cache
+
+    from fpsp_ray.pipeline.config import DEFAULTS
+    from fpsp_ray.vision.detector import DEFAULT_WEIGHTS
+
+    present = {("detector.weights", DEFAULT_WEIGHTS): (pooch.os_cache("fpsp_ray") / DEFAULT_WEIGHTS).is_file()}
+    for key in ("features.model", "backbone.model", "salgan.encoder"):
+        cached = try_to_load_from_cache(f"timm/{DEFAULTS[key]}", "model.safetensors")
+        present[key, DEFAULTS[key]] = isinstance(cached, str)
+    for (key, name), here in present.items():
+        out.print(f"  {key}={name}: {'present' if here else 'absent; downloaded when first needed'}")
+
+
+def _mlflow(workdir: Path) -> None:
+    from fpsp_ray.tracking.database import has_database
+    from fpsp_ray.tracking.location import DATABASE, is_embedded, shown_uri
+    from fpsp_ray.tracking.server import open_client
+
+    if is_embedded() and not has_database(workdir):
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as aside:  # looking must not make a workdir
+            open_client(Path(aside))
+        out.print(f"  answers from a trial database; the next sweep will set up {workdir / DATABASE}")
+    else:
+        open_client(workdir)
+        out.print(f"  answers at {shown_uri(workdir)}")

@@ -1,0 +1,162 @@
+"""The workdir's mlflow.db, which MLflow creates and we fill by SQL, a block of runs to a transaction.
+
+The client takes seconds to import, and longer to log a run than scoring it does. A test compares the two.
+"""
+
+import math
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from fpsp_ray.files import clear_partials, new_file
+from fpsp_ray.tracking.entries import Entry
+from fpsp_ray.tracking.location import DATABASE, EXPERIMENT_TAGS, artifacts_folder, deleted, sqlite_uri, switches
+
+# The schema that the tests compare with MLflow's client, that of MLflow 3.19. No other is written by SQL.
+REVISION = "a8f7c2d654e9"
+
+
+@contextmanager
+def _transaction(workdir: Path) -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(workdir.resolve() / DATABASE, timeout=120)) as database, database:
+        yield database
+
+
+def has_database(workdir: Path) -> bool:
+    """An empty file is none. SQLite leaves one wherever it is asked to open a database that is not there."""
+    file = workdir / DATABASE
+    return file.exists() and file.stat().st_size > 0
+
+
+def has_known_schema(workdir: Path) -> bool:
+    with _transaction(workdir) as database:
+        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall():
+            return False
+        return database.execute("SELECT version_num FROM alembic_version").fetchall() == [(REVISION,)]
+
+
+def create_database(workdir: Path, environment: dict[str, str] | None = None) -> None:
+    """Has MLflow create it, if there is none. That takes seconds, and so gets a process of its own."""
+    workdir.mkdir(parents=True, exist_ok=True)
+    with FileLock(workdir / "mlflow.lock"):
+        if has_database(workdir):
+            return
+        clear_partials(workdir)
+        script = "import sys, mlflow; mlflow.MlflowClient(sys.argv[1]).search_experiments()"
+        # Built aside, because MLflow cannot open a database whose creation was interrupted.
+        with new_file((workdir / DATABASE).resolve()) as aside:
+            done = subprocess.run(
+                [sys.executable, "-Pc", script, sqlite_uri(aside)],
+                env=environment or os.environ | switches(),
+                capture_output=True,
+                text=True,
+                errors="replace",
+            )
+            if done.returncode:
+                causes = [line for line in done.stderr.splitlines() if "Error" in line]
+                raise OSError(causes[-1] if causes else f"its set-up ended with status {done.returncode}")
+
+
+def _run_folder(workdir: Path, run_id: str) -> Path:
+    return artifacts_folder(workdir) / run_id / "artifacts"
+
+
+def relink_artifacts(workdir: Path) -> None:
+    """MLflow records absolute paths. After a move or a copy, this points them at the artifacts that came along."""
+    here = artifacts_folder(workdir).as_uri()
+    with _transaction(workdir) as database:
+        elsewhere = database.execute(
+            "SELECT run_uuid, artifact_uri FROM runs WHERE artifact_uri LIKE 'file:%/' || run_uuid || '/artifacts'"
+            " AND artifact_uri != ? || '/' || run_uuid || '/artifacts'",
+            (here,),
+        ).fetchall()
+        for run_id, uri in elsewhere:
+            if (folder := _run_folder(workdir, run_id)).is_dir():
+                before = uri.removesuffix(f"/{run_id}/artifacts")
+                database.execute("UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", (folder.as_uri(), run_id))
+                database.execute(
+                    "UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", (here, before)
+                )
+
+
+def _milliseconds() -> int:
+    return int(time.time() * 1000)
+
+
+def _stored(value: float) -> tuple[float, bool]:
+    """A metric's `value` and `is_nan`, as MLflow stores them."""
+    if math.isnan(value):
+        return 0, True
+    return max(-sys.float_info.max, min(value, sys.float_info.max)), False
+
+
+class SqlExperiment:
+    """An experiment in a database of the known schema."""
+
+    def __init__(self, workdir: Path, name: str) -> None:
+        self.workdir = workdir
+        relink_artifacts(workdir)
+        with _transaction(workdir) as database:
+            database.execute("BEGIN IMMEDIATE")  # two sweeps must not both create it
+            query = "SELECT experiment_id, lifecycle_stage FROM experiments WHERE name = ?"
+            self.id, stage = database.execute(query, (name,)).fetchone() or (self._create(database, name), "active")
+        if stage == "deleted":
+            raise deleted(workdir, name, self.id)
+
+    def _create(self, database: sqlite3.Connection, name: str) -> int | None:
+        now = _milliseconds()
+        number = database.execute(
+            "INSERT INTO experiments (name, artifact_location, lifecycle_stage, creation_time, last_update_time)"
+            " VALUES (?, ?, 'active', ?, ?)",
+            (name, artifacts_folder(self.workdir).as_uri(), now, now),
+        ).lastrowid
+        tags = [(key, value, number) for key, value in EXPERIMENT_TAGS.items()]
+        database.executemany("INSERT INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)", tags)
+        return number
+
+    def finished(self) -> dict[str, str]:
+        """MLflow's id for each run key."""
+        query = (
+            "SELECT value, run_uuid FROM runs JOIN tags USING (run_uuid) WHERE key = 'run_key' "
+            "AND experiment_id = ? AND status = 'FINISHED' AND lifecycle_stage = 'active'"
+        )
+        with _transaction(self.workdir) as database:
+            return dict(database.execute(query, (self.id,)))
+
+    def write(self, entries: Sequence[Entry]) -> list[str]:
+        with _transaction(self.workdir) as database:
+            # A millisecond apart, since MLflow lists runs by time.
+            return [self._insert(database, entry, now) for now, entry in enumerate(entries, _milliseconds())]
+
+    def _insert(self, database: sqlite3.Connection, entry: Entry, now: int) -> str:
+        run_id, tags = uuid.uuid4().hex, entry.tags
+        folder = _run_folder(self.workdir, run_id)
+        entry.write_table(folder)
+        database.execute(
+            "INSERT INTO runs (run_uuid, name, start_time, end_time, artifact_uri, experiment_id, source_type,"
+            " source_name, entry_point_name, source_version, user_id, status, lifecycle_stage)"
+            " VALUES (?, ?, ?, ?, ?, ?, 'UNKNOWN', '', '', '', 'unknown', 'FINISHED', 'active')",
+            (run_id, tags["mlflow.runName"], now, now, folder.as_uri(), self.id),
+        )
+        for table, pairs in (("tags", tags), ("params", entry.params)):
+            query = f"INSERT INTO {table} (key, value, run_uuid) VALUES (?, ?, ?)"
+            database.executemany(query, [(key, value, run_id) for key, value in pairs.items()])
+        metrics = [(key, *_stored(value), step, now, run_id) for key, value, step in entry.metrics]
+        for table in ("metrics", "latest_metrics"):  # in the second, each key's last step replaces the others
+            columns = "key, value, is_nan, step, timestamp, run_uuid"
+            database.executemany(f"REPLACE INTO {table} ({columns}) VALUES (?, ?, ?, ?, ?, ?)", metrics)
+        return run_id
+
+    def attach(self, run_id: str, file: Path) -> None:
+        folder = _run_folder(self.workdir, run_id)
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, folder)
