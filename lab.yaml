@@ -22,7 +22,7 @@ file_mounts:
 rsync_exclude: [__pycache__]
 
 setup_commands:
-  - bash ~/fpsp-node/nodes/install.sh python3 # 3.11 or later, and the same version on every machine
+  - bash ~/fpsp-node/nodes/install.sh python3 # 3.11 to 3.14, and the same version on every machine
   - bash ~/fpsp-node/nodes/enrol.sh
 head_start_ray_commands:
   - bash ~/fpsp-node/nodes/start.sh --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
