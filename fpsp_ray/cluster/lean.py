@@ -12,14 +12,15 @@ from typing import Any
 from unittest.mock import patch
 
 import psutil
-from ray import _raylet
 from ray._private import node, ray_constants, services, utils
-
-AGENT_PORTS = (
-    _raylet.METRICS_AGENT_PORT_NAME,
-    _raylet.METRICS_EXPORT_PORT_NAME,
-    _raylet.DASHBOARD_AGENT_LISTEN_PORT_NAME,
+from ray._raylet import (  # type: ignore[attr-defined]
+    DASHBOARD_AGENT_LISTEN_PORT_NAME,
+    METRICS_AGENT_PORT_NAME,
+    METRICS_EXPORT_PORT_NAME,
+    persist_port,
 )
+
+AGENT_PORTS = METRICS_AGENT_PORT_NAME, METRICS_EXPORT_PORT_NAME, DASHBOARD_AGENT_LISTEN_PORT_NAME
 UNUSED_PORT = -1
 PATIENCE_SECONDS = 30
 _python_command = services._build_python_executable_command_memory_profileable
@@ -33,7 +34,7 @@ def _command(component: str, *arguments: Any, **options: Any) -> list[str]:
 
 
 class LeanNode(node.Node):
-    def start_api_server(self, **_: Any) -> None:  # type: ignore[override]
+    def start_api_server(self, **_: Any) -> None:
         pass
 
     def start_monitor(self) -> None:
@@ -44,7 +45,7 @@ class LeanNode(node.Node):
 
     def start_ray_processes(self) -> None:
         for name in AGENT_PORTS:  # the raylet waits to be told them
-            _raylet.persist_port(self._session_dir, self._node_id, name, UNUSED_PORT)
+            persist_port(self._session_dir, self._node_id, name, UNUSED_PORT)
         super().start_ray_processes()
         # Ray's own wait for the raylet looks only once a second.
         deadline = time.monotonic() + PATIENCE_SECONDS

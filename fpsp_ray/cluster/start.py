@@ -84,7 +84,7 @@ def counted_gpus() -> int:
 
     if "GPU" in _overrides():
         return int(_overrides()["GPU"])
-    maker = get_accelerator_manager_for_resource("GPU")
+    maker: Any = get_accelerator_manager_for_resource("GPU")
     count, visible = maker.get_current_node_num_accelerators(), maker.get_current_process_visible_accelerator_ids()
     return count if visible is None else min(count, len(visible))
 

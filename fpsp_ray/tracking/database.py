@@ -108,8 +108,9 @@ class SqlExperiment:
         with _transaction(workdir) as database:
             database.execute("BEGIN IMMEDIATE")  # two sweeps must not both create it
             query = "SELECT experiment_id, lifecycle_stage FROM experiments WHERE name = ?"
-            self.id, stage = database.execute(query, (name,)).fetchone() or (self._create(database, name), "active")
-        if stage == "deleted":
+            found = database.execute(query, (name,)).fetchone()
+            self.id = found[0] if found else self._create(database, name)
+        if found and found[1] == "deleted":
             raise deleted(workdir, name, self.id)
 
     def _create(self, database: sqlite3.Connection, name: str) -> int | None:
