@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -135,7 +136,9 @@ def connected(address: str | None) -> Iterator[Path]:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(None, "fpsp", parent, True)))
         stack.enter_context(environment(QUIET if address else QUIET | LOOPBACK | _token()))
         import ray
+        from ray.util.annotations import RayDeprecationWarning
 
+        warnings.simplefilter("ignore", RayDeprecationWarning)  # they are for us, and Ray's version is bounded
         stack.callback(ray.shutdown)
         on_sigterm = signal.getsignal(signal.SIGTERM)
         if address:
