@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from fpsp_ray.console import out
 from fpsp_ray.data import options
-from fpsp_ray.data.options import DecimalMark, Geometry, Origin, Placement, TimeUnit, Units
+from fpsp_ray.data.options import DecimalMark, Geometry, Origin, Placement, RowKind, TimeUnit, Units
 from fpsp_ray.errors import UserError
 
 
@@ -20,16 +20,29 @@ def _reading(
     screen: Annotated[
         str | None, Option(metavar="WxH", help="The screen in pixels. Without it, positions are on the image.")
     ] = None,
+    on_image: Annotated[
+        bool, Option("--on-image", help="Positions are on the image, and --screen serves only --sigma.")
+    ] = False,
     placement: Annotated[Placement | None, Option(case_sensitive=False, help="How images were shown [fit].")] = None,
     origin: Annotated[
-        Origin, Option(case_sensitive=False, help="Where x and y are 0. In center, y points up.")
-    ] = Origin.TOP_LEFT,
+        Origin | None, Option(case_sensitive=False, help="Where x and y are 0 [top-left]. In center, y points up.")
+    ] = None,
     units: Annotated[Units | None, Option(case_sensitive=False, help="Of x and y, if the file does not say.")] = None,
     distance: Annotated[float | None, Option(metavar="CM", help="From the eye to the screen, for degrees.")] = None,
     screen_width: Annotated[float | None, Option(metavar="CM", help="The screen's width, for degrees.")] = None,
     column: Annotated[
         list[str] | None, Option(metavar="ROLE=NAME", help=f"The column for one of {', '.join(options.ROLES)}.")
     ] = None,
+    pattern: Annotated[
+        str | None, Option(metavar="PATH", help="What the end of a table's path says, as in {subject}/{image}.csv.")
+    ] = None,
+    rows: Annotated[RowKind | None, Option(case_sensitive=False, help="What they are, if that does not show.")] = None,
+    rate: Annotated[float | None, Option(metavar="HZ", help="Of samples that have no times.")] = None,
+    dispersion: Annotated[
+        float | None, Option(metavar="PX", help="In samples, a fixation's width plus height at most [by the noise].")
+    ] = None,
+    min_duration: Annotated[float | None, Option(metavar="MS", help="In samples, the shortest fixation [100].")] = None,
+    drop_first: Annotated[bool, Option("--drop-first", help="Leave out each viewing's first fixation.")] = False,
     duration_unit: Annotated[TimeUnit | None, Option(case_sensitive=False, help="If the file does not say.")] = None,
     decimal: Annotated[DecimalMark | None, Option(case_sensitive=False, help="If the numbers do not show it.")] = None,
     encoding: Annotated[

@@ -42,7 +42,7 @@ class Fixations:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, rows: np.ndarray) -> "Fixations":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Fixations":
         return Fixations(**{name: column[rows] for name, column in self.columns.items()})
 
     def __repr__(self) -> str:
@@ -119,13 +119,14 @@ class Dataset:
         subject, image = np.full(len(self.subjects), -1, np.int32), np.full(len(self.images), -1, np.int32)
         subject[subjects], image[images] = np.arange(len(subjects)), np.arange(len(images))
         renumbered = replace(self.fixations, subject=subject[self.fixations.subject], image=image[self.fixations.image])
+        kept = (renumbered.subject >= 0) & (renumbered.image >= 0)
         return replace(
             self,
             subjects=tuple(self.subjects[i] for i in subjects),
             images=tuple(self.images[i] for i in images),
             sizes=self.sizes[images],
             sigmas=self.sigmas[images],
-            fixations=renumbered[np.flatnonzero((renumbered.subject >= 0) & (renumbered.image >= 0))],
+            fixations=renumbered if kept.all() else renumbered[np.flatnonzero(kept)],
             files=None if self.files is None else tuple(self.files[i] for i in images),
             boxes=None if self.boxes is None else self.boxes[images],
             maps=None if self.maps is None else self.maps[np.ix_(images, subjects)],
@@ -134,11 +135,12 @@ class Dataset:
 
 def running_count(groups: np.ndarray) -> np.ndarray:
     """For each row, how many earlier rows are of its group."""
-    rows = np.argsort(groups, kind="stable")
-    starts = np.flatnonzero(np.diff(groups[rows], prepend=groups.min(initial=0) - 1))
-    counts = np.empty(len(groups), np.int32)
-    counts[rows] = np.arange(len(groups)) - np.repeat(starts, np.diff(starts, append=len(groups)))
-    return counts
+    if (groups[1:] < groups[:-1]).any():
+        rows, counts = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int32)
+        counts[rows] = running_count(groups[rows])
+        return counts
+    starts = np.append(0, np.flatnonzero(groups[1:] != groups[:-1]) + 1).astype(np.int32)
+    return np.arange(len(groups), dtype=np.int32) - np.repeat(starts, np.diff(starts, append=len(groups)))
 
 
 def natural_order(name: str) -> tuple[bool, int, str]:

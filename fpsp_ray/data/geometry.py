@@ -31,9 +31,13 @@ def place(fixations: Fixations, sizes: np.ndarray, geometry: Geometry) -> Fixati
     frames = sizes if geometry.screen is None else np.broadcast_to(geometry.screen, sizes.shape)
     centred = geometry.origin in (Origin.CENTER, Origin.CENTER_DOWN)
     upward = geometry.origin in (Origin.CENTER, Origin.BOTTOM_LEFT)
-    unit = {Units.FRACTION: frames, Units.PERCENT: frames / 100}.get(
-        geometry.units or Units.PIXELS, np.ones(sizes.shape)
-    )
+    units = {
+        Units.FRACTION: frames,
+        Units.PERCENT: frames / 100,
+        Units.NORM: frames / 2,
+        Units.HEIGHT: frames[:, [1, 1]],
+    }
+    unit = units.get(geometry.units or Units.PIXELS, np.ones(sizes.shape))
     zero = frames * (0.5 if centred else np.array([0, upward])) - (geometry.origin == Origin.ONE_BASED)
     gain, offset = unit * [1, -1 if upward else 1] / scale, (zero - corner) / scale
 
@@ -44,6 +48,16 @@ def place(fixations: Fixations, sizes: np.ndarray, geometry: Geometry) -> Fixati
 
     with np.errstate(over="ignore"):  # some trackers write a huge number for a lost eye
         x, y = along(0, fixations.x), along(1, fixations.y)
+    return replace(fixations, x=x, y=y)
+
+
+def place_in_boxes(fixations: Fixations, sizes: np.ndarray, boxes: np.ndarray) -> Fixations:
+    """As `place`, where each row has its image's x, y, width, height and anchor on the screen."""
+    own = sizes[fixations.image]
+    size = np.where(np.isnan(boxes[:, 2:4]), own, boxes[:, 2:4])
+    corner = boxes[:, :2] - boxes[:, 4:] * size
+    with np.errstate(all="ignore"):
+        x, y = ((np.column_stack([fixations.x, fixations.y]) - corner) * own / size).T.astype(np.float32, order="C")
     return replace(fixations, x=x, y=y)
 
 

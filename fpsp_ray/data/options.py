@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from fpsp_ray.errors import UserError, unknown
 
-ROLES = ("subject", "image", "x", "y", "duration")
+ROLES = ("subject", "image", "x", "y", "duration", "time", "trial", "eye", "event", "index")
 
 
 class Placement(StrEnum):
@@ -30,12 +30,23 @@ class Units(StrEnum):
     FRACTION = "fraction"
     PERCENT = "percent"
     DEGREES = "degrees"
+    HEIGHT = "height"  # PsychoPy's: both axes in heights of the screen
+    NORM = "norm"  # PsychoPy's: both axes from -1 to 1
 
 
 class TimeUnit(StrEnum):
     S = "s"
     MS = "ms"
     US = "us"
+    NS = "ns"
+
+
+SECONDS = {TimeUnit.S: 1.0, TimeUnit.MS: 1e-3, TimeUnit.US: 1e-6, TimeUnit.NS: 1e-9}
+
+
+class RowKind(StrEnum):
+    FIXATIONS = "fixations"
+    SAMPLES = "samples"
 
 
 class DecimalMark(StrEnum):
@@ -45,11 +56,11 @@ class DecimalMark(StrEnum):
 
 @dataclass(frozen=True)
 class Geometry:
-    """How to read a recording's numbers. None leaves it to the file."""
+    """How to read a recording. None leaves it to the file."""
 
     screen: tuple[int, int] | None = None  # without it, coordinates are the image's own
     placement: Placement | None = None
-    origin: Origin = Origin.TOP_LEFT
+    origin: Origin | None = None
     units: Units | None = None
     distance: float | None = None  # from the eye to the screen, in cm
     screen_width: float | None = None  # cm
@@ -57,6 +68,18 @@ class Geometry:
     decimal: DecimalMark | None = None
     encoding: str | None = None
     force: bool = False  # go on although the data look misread
+    on_image: bool = False  # positions are on the image, and `screen` serves only the blur
+    pattern: str | None = None  # what a table's path says, such as {subject}/{image}.csv
+    rows: RowKind | None = None
+    rate: float | None = None  # samples a second, where they have no times
+    dispersion: float | None = None  # pixels that a detected fixation stays within
+    min_duration: float | None = None  # ms that it lasts at least
+    drop_first: bool = False  # leave out each viewing's first fixation
+
+    def __post_init__(self) -> None:
+        for name, least, most in (("rate", 5, 10_000), ("dispersion", 1, 10_000), ("min_duration", 10, 5000)):
+            if (value := getattr(self, name)) is not None and not least <= value <= most:
+                raise UserError(f"--{name.replace('_', '-')} is {value:g}. Give a number from {least} to {most:,}.")
 
     def distance_in_pixels(self) -> float:
         if not (self.screen and self.distance and self.screen_width):

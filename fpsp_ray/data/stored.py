@@ -69,7 +69,7 @@ def write_dataset(dataset: Dataset, folder: Path, overwrite: bool = False) -> No
         (aside / MARKER).write_bytes(yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, encoding="utf-8"))
         # Without Arrow's own schema, other programs read the names as plain strings.
         pq.write_table(
-            pa.table(columns), aside / TABLE, store_schema=False, use_dictionary=NAMES, write_page_checksum=True
+            pa.table(columns), aside / TABLE, store_schema=False, use_dictionary=NAMES + ORDER, write_page_checksum=True
         )
         for file, array in ((manifest.boxes, dataset.boxes), (manifest.maps, dataset.maps)):
             if file and array is not None:

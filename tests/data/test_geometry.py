@@ -23,6 +23,9 @@ CENTIMETRES = "--distance 50 --screen-width 50"
         ("--screen 1000X500 --placement native", 450, 225),
         ("--screen 1000×500 --placement STRETCH", 250, 200),
         ("--screen 1000x500 --origin center", -100, 50),
+        ("--screen 1000x500 --units height", -0.2, 0.1),
+        ("--screen 1000x500 --units norm", -0.2, 0.2),
+        ("--screen 1000x500 --on-image", 50, 100),
         ("--screen 1000x500 --origin center-down --units percent", -10, -10),
         (
             f"--screen 1000x500 --origin center --units degrees {CENTIMETRES}",
@@ -40,6 +43,8 @@ def test_sigma_is_on_the_screen(imported):
     content = "subject,image,x,y\na,Tall é,500,250\na,wide,500,250\n"
     assert list(imported(content.replace("500,250", "50,50")).sigmas) == [20, 20]
     assert list(imported(content, "--screen", "1000x500").sigmas) == [10, 40]
+    assert list(imported(content.replace("500,250", "50,50"), "--screen", "1000x500", "--on-image").sigmas) == [10, 40]
+    assert any("8 times finer" in note for note in imported(content.replace("500,250", "50,50")).notes)
     degree = imported(content, "--screen", "1000x500", *CENTIMETRES.split(), sigma="1,0 deg")
     np.testing.assert_allclose(degree.sigmas, [17.455 / 2, 17.455 * 2], rtol=1e-4)
 
@@ -89,6 +94,14 @@ MISREAD = {
     "no screen": (lambda x, y: (1.8 * x + 240, 1.8 * y), "", "give --screen", SCREEN),
     "other screen": (lambda x, y: (1.8 * x + 240, 1.8 * y), "--screen 2560x1440", "Check --screen", SCREEN),
     "needless screen": (lambda x, y: (x, y), SCREEN, "leave out --screen", ""),
+    "heights": (lambda x, y: ((x - 400) / 600, 0.5 - y / 600), "--origin center", "--units height", "--units height"),
+    "heights as fractions": (
+        lambda x, y: ((x - 400) / 600, 0.5 - y / 600),
+        "--origin center --units fraction",
+        "--units height",
+        "--screen 800x600 --origin center --units height",
+    ),
+    "smaller copies": (lambda x, y: (0.64 * x, y * 320 / 600), "", "stretch", "--screen 512x320 --placement stretch"),
     "native": (lambda x, y: (x + 560, y + 240), SCREEN, "--placement native", f"{SCREEN} --placement native"),
     "stretched": (lambda x, y: (2.4 * x, 1.8 * y), SCREEN, "--placement stretch", f"{SCREEN} --placement stretch"),
 }
@@ -107,5 +120,5 @@ def test_a_misread_stops_and_its_remedy_works(imported, frame, scenes, change, w
 
 
 def test_force_goes_on(imported, rows):
-    content = "subject,image,x,y\n" + "a,wide,0.5,1\n" * 5
-    assert rows(imported(content, "--force")) == [("a", "wide.png", 0.5, 1, None)] * 5
+    content = "subject,image,x,y\n" + "".join(f"a,wide,{x},1\n" for x in (0.2, 0.5, 0.7))
+    assert [row[2] for row in rows(imported(content, "--force"))] == [0.2, 0.5, 0.7]

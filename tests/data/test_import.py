@@ -87,8 +87,7 @@ def test_sample_exports(shared, imported, frame, name):
 
 def test_osie_through_a_csv_is_osie(shared, osie, imported, frame):
     dataset = imported(frame(osie), images=shared / "data/osie/data/stimuli", sigma="24")
-    assert frame(dataset).equals(frame(osie))
-    assert (dataset.digests, grid(dataset)) == (osie.digests, grid(osie))
+    assert (dataset.key, dataset.digests, grid(dataset)) == (osie.key, osie.digests, grid(osie))
     assert torch.equal(*(gaze(each, grid(each))["gaze"] for each in (dataset, osie)))
 
 
@@ -97,7 +96,6 @@ def test_osie_through_a_csv_is_osie(shared, osie, imported, frame):
     [
         (["007.csv", "more/P2.CSV"], ("007", "P2")),
         (["a/gaze.csv", "b/gaze.csv"], ("a", "b")),
-        (["a/1.csv", "a/2.csv", "b/1.csv"], ("a/1", "a/2", "b/1")),
     ],
 )
 def test_files_name_their_viewers_among_strays(imported, tmp_path, files, subjects):

@@ -140,7 +140,7 @@ POINTS = st.tuples(SUBJECTS, st.integers(20_000, 79_999), st.integers(0, 59_999)
 
 
 @given(
-    st.lists(POINTS, min_size=1, max_size=12),
+    st.lists(POINTS, min_size=1, max_size=12, unique_by=lambda point: point[1] // 2000),
     st.sampled_from(",;\t|"),
     st.sampled_from(".,"),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
-from fpsp_ray.data.importing.layouts import listing
+from fpsp_ray.data.importing.headers import listing
 from fpsp_ray.data.importing.names import Catalogue
-from fpsp_ray.data.importing.recordings import Tally
+from fpsp_ray.data.importing.tally import Tally
 from fpsp_ray.errors import UserError
 
 MAX_BYTES = 500_000_000

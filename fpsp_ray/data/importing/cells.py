@@ -3,17 +3,19 @@
 import re
 import unicodedata
 from contextlib import suppress
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fpsp_ray.data.importing.layouts import UNITS_BY_ROLE
-from fpsp_ray.data.importing.tables import Table
+from fpsp_ray.data.importing.headers import UNITS_BY_ROLE
+from fpsp_ray.data.importing.tables import Table, encoded
 from fpsp_ray.data.options import DecimalMark
 from fpsp_ray.errors import UserError
 
 MISSING = ["", ".", "-", "nan", "na", "n/a", "#n/a", "null", "none"]
+COUNTERS = "time", "index", "order"
 MARKS = {DecimalMark.POINT: ".", DecimalMark.COMMA: ","}
 NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 
@@ -24,21 +26,34 @@ def clean(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().strip("\ufeff\u200b")
 
 
-def coded(cells: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
+def coded(cells: pa.ChunkedArray, sort: bool = False) -> tuple[list[str], np.ndarray]:
     """The distinct names, and each cell's index into them."""
-    column = cells.cast(pa.string()).fill_null("").dictionary_encode().combine_chunks()
-    index: dict[str, int] = {}
-    codes = [index.setdefault(clean(name), len(index)) for name in column.dictionary.to_pylist()]
-    return list(index), np.array(codes, np.int32)[column.indices.to_numpy()]
+    column = encoded(cells).combine_chunks()
+    indices, names = column.indices.to_numpy(), list(map(clean, column.dictionary.to_pylist()))
+    used = np.zeros(len(names), bool)
+    used[indices] = True
+    distinct = dict.fromkeys(compress(names, used))
+    index = {name: i for i, name in enumerate(sorted(distinct, key=str.casefold) if sort else distinct)}
+    codes = np.array([index.get(name, -1) for name in names], np.int32)
+    return list(index), indices if (codes == np.arange(len(codes))).all() else codes[indices]
 
 
 def numbers(table: Table, decimal: DecimalMark | None) -> dict[str, np.ndarray]:
-    """x, y and duration as float64, with NaN where they are missing."""
+    """The columns of numbers as float64, with NaN where they are missing."""
     cells = {role: column for role, column in table.cells.items() if role in UNITS_BY_ROLE}
-    texts = {role: pc.utf8_trim_whitespace(column) for role, column in cells.items() if column.type == pa.string()}
-    mark = MARKS[decimal] if decimal else _decimal_mark(table, texts)
-    cells |= {role: _parse(table, role, text, mark) for role, text in texts.items()}
-    return {"duration": np.full(len(table.rows), np.nan)} | {role: column.to_numpy() for role, column in cells.items()}
+    texts = {role: column for role, column in cells.items() if column.type == pa.string()}
+    measures = {role: text for role, text in texts.items() if role not in COUNTERS}
+    mark = MARKS[decimal] if decimal else _decimal_mark(table, measures)
+    for role, text in texts.items():
+        marks = [own for own in MARKS.values() if role in COUNTERS and _first_decimal(text, own) is not None]
+        try:
+            cells[role] = _parse(table, role, text, [*marks, mark][0])
+        except UserError:
+            if role not in COUNTERS or role in table.header.chosen:
+                raise
+            del cells[role]  # such as the time of day: the import does without
+    values = {role: column.to_numpy() for role, column in cells.items()}
+    return values if "duration" in values else values | {"duration": np.full(len(table.rows), np.nan)}
 
 
 def _grouped(mark: str) -> str:
@@ -47,7 +62,8 @@ def _grouped(mark: str) -> str:
 
 
 def _has(text: pa.ChunkedArray, mark: str) -> bool:
-    return any(pc.any(pc.match_substring(chunk, mark)).as_py() for chunk in text.chunks)
+    """May be true of cells that were sliced away, which costs only time."""
+    return any(mark.encode() in bytes(chunk.buffers()[2] or b"") for chunk in text.chunks)
 
 
 def _first_decimal(text: pa.ChunkedArray, mark: str) -> int | None:
@@ -55,7 +71,8 @@ def _first_decimal(text: pa.ChunkedArray, mark: str) -> int | None:
     start = 0
     for chunk in text.chunks if _has(text, mark) else ():
         rows = np.flatnonzero(pc.match_substring_regex(chunk, rf"[{mark}]\d"))
-        if len(rows := rows[~np.array(pc.match_substring_regex(chunk.take(rows), _grouped(mark)))]):
+        cells = pc.utf8_trim_whitespace(chunk.take(rows))
+        if len(rows := rows[~np.array(pc.match_substring_regex(cells, _grouped(mark)))]):
             return start + int(rows[0])
         start += len(chunk)
     return None
@@ -73,6 +90,7 @@ def _decimal_mark(table: Table, texts: dict[str, pa.ChunkedArray]) -> str:
         raise UserError(f"{table.label} mixes decimal points and commas: {' and '.join(sure.values())}. Use one kind.")
     if sure:
         return next(iter(sure))
+    texts = {role: pc.utf8_trim_whitespace(text) for role, text in texts.items()}
     for mark in "," if table.separator == "," else ",.":
         marked = {role: pc.match_substring_regex(text, rf"\d[{mark}]\d") for role, text in texts.items()}
         points = pa.chunked_array(
@@ -92,6 +110,10 @@ def _decimal_mark(table: Table, texts: dict[str, pa.ChunkedArray]) -> str:
 
 def _parse(table: Table, role: str, cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
     thousands = "." if mark == "," else ","
+    if not _has(cells, thousands):
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64())
+    cells = pc.utf8_trim_whitespace(cells)
 
     def plain(text: pa.ChunkedArray) -> pa.ChunkedArray:
         text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)

@@ -9,44 +9,61 @@ import numpy as np
 import pandas as pd
 
 from fpsp_ray.console import progress
-from fpsp_ray.data.dataset import Fixations, natural_order
-from fpsp_ray.data.geometry import on_image, place
-from fpsp_ray.data.importing.checks import check_geometry, check_units
-from fpsp_ray.data.importing.layouts import listing
+from fpsp_ray.data.dataset import Fixations, natural_order, running_count
+from fpsp_ray.data.geometry import on_image, place, place_in_boxes, shown
+from fpsp_ray.data.importing import checks, samples
+from fpsp_ray.data.importing.headers import NoGaze, listing
+from fpsp_ray.data.importing.layouts import SCANPATHS, UNREAD_SUFFIXES
 from fpsp_ray.data.importing.names import Catalogue, files_in
-from fpsp_ray.data.importing.recordings import Recording, Tally, read_recording
-from fpsp_ray.data.importing.tables import MAX_ROWS, SUFFIXES, NoHeader, read_tables
-from fpsp_ray.data.options import Geometry, Placement
+from fpsp_ray.data.importing.paths import BLOCK
+from fpsp_ray.data.importing.recordings import Recording, read_recording
+from fpsp_ray.data.importing.rows import in_most_of
+from fpsp_ray.data.importing.tables import MAX_ROWS, SUFFIXES, read_tables
+from fpsp_ray.data.importing.tally import Tally
+from fpsp_ray.data.options import Geometry, Placement, Units
 from fpsp_ray.errors import UserError
+
+LOOKED_AT = {*SUFFIXES, *UNREAD_SUFFIXES, ".gz", ".hdf5"}  # in a folder; what is not read is at least named
+
+
+def _read_file(path: Path, geometry: Geometry, columns: Mapping[str, str], tally: Tally) -> list[Recording]:
+    tables, recordings = read_tables(path, columns, geometry), []
+    while tables:  # popped, so that a large table's text is freed once it is read
+        try:
+            recordings.append(read_recording(tables.pop(0), geometry, tally))
+        except NoGaze as refusal:
+            if not (tables or recordings):
+                raise
+            tally.dropped[f"sheet(s) or snapshot(s) {refusal.what}"] += 1
+    return recordings
 
 
 def read_recordings(
     sources: Sequence[Path], geometry: Geometry, columns: Mapping[str, str], tally: Tally
 ) -> list[Recording]:
     """Every table in these files and folders."""
-    found = (path for source in sources for path in (files_in(source, SUFFIXES) if source.is_dir() else [source]))
+    found = (path for source in sources for path in (files_in(source, LOOKED_AT) if source.is_dir() else [source]))
     paths = list({path.resolve(): path for path in found}.values())
     recordings: list[Recording] = []
     strays, total = {}, 0
     with progress("Reading tables", len(paths)) as advance:
         for path in paths:
             try:
-                tables = read_tables(path, columns, geometry.encoding)
-            except NoHeader as refusal:
+                recordings += (own := _read_file(path, geometry, columns, tally))
+                if (total := total + sum(len(recording.fixations) for recording in own)) > MAX_ROWS:
+                    raise UserError(f"With {path}, the study is past the limit of {MAX_ROWS:,} rows. Split it.")
+            except NoGaze as refusal:
                 if path in sources:
                     raise
-                tables, strays[path] = [], refusal
-            while tables:  # popped, so that a large table's text is freed once it is read
-                recordings.append(read_recording(tables.pop(0), geometry, tally))
-                if (total := total + len(recordings[-1].fixations)) > MAX_ROWS:
-                    raise UserError(f"With {path}, the study is past the limit of {MAX_ROWS:,} fixations. Split it.")
+                strays[path] = refusal
             advance(1)
     if strays and not recordings:
         raise strays[max(strays, key=lambda path: path.stat().st_size)]
     if not recordings:
-        raise NoHeader(f"{sources[0]} has no tables ({', '.join(sorted(SUFFIXES))}). Give the tracker's exports.")
-    if strays:
-        tally.remarks.append(f"Skipped {len(strays)} file(s) with no x and y: {listing([p.name for p in strays])}.")
+        raise NoGaze(f"{sources[0]} has no tables ({', '.join(sorted(SUFFIXES))}). Give the tracker's exports.")
+    for what in dict.fromkeys(refusal.what for refusal in strays.values()):
+        names = [path.name for path, refusal in strays.items() if refusal.what == what]
+        tally.remarks.append(f"Skipped {len(names)} file(s) {what}: {listing(list(dict.fromkeys(names)))}.")
     kinds = Counter(recording.table.header.layout.name for recording in recordings)
     tally.remarks[:0] = [f"Read {count} table(s) as {kind}." for kind, count in kinds.items()]
     return recordings
@@ -56,10 +73,12 @@ def match_images(recording: Recording, catalogue: Catalogue, skip: bool, tally: 
     """With images as indices into `catalogue`. Rows on other images are an error, unless `skip`."""
     image = recording.fixations.image
     first = np.full(len(recording.images), -1)
-    first[image[::-1]] = np.arange(len(image))[::-1]
+    changes = np.flatnonzero(np.diff(image, prepend=np.int32(-1)))[::-1]
+    first[image[changes]] = changes
     found = np.full(len(first), -1, np.int32)
+    copies = recording.table.header.layout is SCANPATHS  # COCO-Search18 has an image again for each of its tasks
     for i in np.flatnonzero(first >= 0):
-        match = catalogue.find(recording.images[i], recording.table.at(first[i]))
+        match = catalogue.find(recording.images[i], recording.table.at(first[i]), copies)
         found[i] = -1 if match is None else match
     unknown = np.flatnonzero((found < 0) & (first >= 0))
     if len(unknown) and not skip:
@@ -80,27 +99,23 @@ def _joined(parts: Sequence[Fixations]) -> Fixations:
     return parts[0] if len(parts) == 1 else Fixations(*map(np.concatenate, columns))
 
 
-def assemble(recordings: Sequence[Recording], sizes: np.ndarray, tally: Tally) -> tuple[tuple[str, ...], Fixations]:
+def assemble(
+    recordings: Sequence[Recording], sizes: np.ndarray, tally: Tally, files: Sequence[Path] = ()
+) -> tuple[tuple[str, ...], Fixations]:
     """The subjects, and their fixations in image pixels, from recordings that have subjects and matched images."""
     subjects = _subjects(recordings, tally)
     index = {name: i for i, name in enumerate(subjects)}
-    groups = defaultdict(list)
-    for recording in recordings:
-        if len(recording.fixations):
-            groups[recording.geometry].append(recording)
-    if not groups:
+    if not (filled := [recording for recording in recordings if len(recording.fixations)]):
         raise UserError(f"{recordings[0].table.label} has no position on any of the images. Check its columns.")
-    parts = []
-    for geometry, group in groups.items():
-        if not geometry.force:
-            for recording in group:
-                check_units(recording, sizes)
-            tally.remarks += check_geometry(_joined([recording.fixations for recording in group]), sizes, group[0])
-        tally.remarks.append(_reading(geometry))
-        for recording in group:
-            subject = np.array([index[name] for name in recording.subjects], np.int32)[recording.fixations.subject]
-            parts.append(place(replace(recording.fixations, subject=subject), sizes, geometry))
-    fixations = _without_copies(parts, len(subjects), tally)
+    _check(filled, sizes, files, tally)
+    parts, viewings = [], 0
+    for recording in filled:
+        own = _placed(recording, sizes)
+        subject = np.array([index[name] for name in recording.subjects], np.int32)[own.subject]
+        parts.append(replace(own, subject=subject, viewing=own.columns["viewing"] + viewings))
+        viewings = parts[-1].columns["viewing"].max() + 1
+    fixations = _without_copies(_detected(filled, parts, sizes, tally), len(subjects), tally)
+    fixations = _numbered(fixations) if all(r.ordered for r in filled) else replace(fixations, viewing=None, order=None)
     inside = tally.drop(on_image(fixations, sizes), "fixation(s) off the image")
     if not inside.any():
         raise UserError("No fixation lies on its image. Check --screen, --placement, --origin and --units.")
@@ -112,6 +127,35 @@ def assemble(recordings: Sequence[Recording], sizes: np.ndarray, tally: Tally) -
     return subjects, fixations if inside.all() else fixations[inside]
 
 
+def _check(recordings: Sequence[Recording], sizes: np.ndarray, files: Sequence[Path], tally: Tally) -> None:
+    """Once for all the recordings that are read alike."""
+    groups = defaultdict(list)
+    for recording in map(_thinned, recordings):
+        groups[recording.geometry, _in_boxes(recording)].append(recording)
+    for (geometry, in_boxes), group in groups.items():
+        if not geometry.force and in_boxes:
+            checks.check_boxes(_joined([_placed(recording, sizes) for recording in group]), sizes, group[0])
+        elif not geometry.force:
+            fixations = _joined([recording.fixations for recording in group])
+            # One trial may lie far off its image, which in fractions looks like another unit.
+            alone = [r for r in group if geometry.units == Units.PIXELS or len(r.fixations) >= 100]
+            for recording in [replace(group[0], fixations=fixations), *alone]:
+                checks.check_units(recording, sizes)
+            tally.remarks += checks.check_geometry(fixations, sizes, group[0])
+            if files:
+                checks.check_orientation(fixations, sizes, group[0], files)
+        tally.remarks.append(
+            "Placed the images where the file says that they were." if in_boxes else _reading(geometry)
+        )
+
+
+def _thinned(recording: Recording) -> Recording:
+    """Of samples, about one for each fixation, since the checks count points as evidence."""
+    if recording.times is None:
+        return recording
+    return recording.where(np.diff(recording.times // 0.25, prepend=np.nan) != 0)
+
+
 def _reading(geometry: Geometry) -> str:
     reading = f"Read positions with --units {geometry.units} and --origin {geometry.origin}, on"
     if geometry.screen is None:
@@ -120,11 +164,80 @@ def _reading(geometry: Geometry) -> str:
     return f"{reading} a {width}×{height} screen, with images centred by --placement {placement}."
 
 
+def _in_boxes(recording: Recording) -> bool:
+    return recording.boxes is not None and not recording.geometry.on_image
+
+
+def _placed(recording: Recording, sizes: np.ndarray) -> Fixations:
+    if recording.boxes is not None and _in_boxes(recording):
+        return place_in_boxes(recording.fixations, sizes, recording.boxes)
+    return place(recording.fixations, sizes, recording.geometry)
+
+
+def stated_scales(recordings: Sequence[Recording], sizes: np.ndarray) -> np.ndarray:
+    """Each image's mean screen pixels per image pixel, or NaN where no file states its size on the screen."""
+    sums, counts = np.zeros((2, len(sizes)))
+    for recording in recordings:
+        if recording.boxes is not None:
+            image = recording.fixations.image
+            scales = np.nan_to_num(np.sqrt(recording.boxes[:, 2:4].prod(1).clip(1) / sizes.prod(1)[image]), nan=1)
+            sums += np.bincount(image, scales, len(sizes))
+            counts += np.bincount(image, minlength=len(sizes))
+    return sums / np.where(counts, counts, np.nan)
+
+
+def _detected(
+    recordings: Sequence[Recording], parts: Sequence[Fixations], sizes: np.ndarray, tally: Tally
+) -> list[Fixations]:
+    """With fixations in place of samples. A trial that also has a table of fixations takes those."""
+    pairs = list(zip(recordings, parts, strict=True))
+    ready = [part for recording, part in pairs if recording.times is None]
+    if not (sampled := [(recording, part) for recording, part in pairs if recording.times is not None]):
+        return ready
+    covered = np.zeros((max(part.subject.max() for part in parts) + 1, len(sizes)), bool)
+    for part in ready:
+        covered[part.subject, part.image] = True
+    found, used, count = [], [], 0
+    with progress("Detecting fixations", sum(len(part) for _, part in sampled)) as advance:
+        for recording, part in sampled:
+            keep = tally.drop(~covered[part.subject, part.image], "sample(s) of trials whose fixations are given too")
+            scales = np.sqrt(shown(sizes, recording.geometry)[1].prod(1))
+            own = np.asarray(recording.times)[keep]
+            for fixations, how in samples.detect(part[keep], own, sizes, scales, recording.geometry, advance):
+                found.append(fixations)
+                used.append(how)
+            count += len(own)
+    if count and not (total := sum(map(len, found))):
+        raise UserError(
+            f"The rows of {sampled[0][0].table.label} were read as samples, and hold no fixation. Raise --dispersion, "
+            "lower --min-duration, or give the right --rate. If they are fixations, give --rows fixations."
+        )
+    if count:
+        tally.remarks.append(samples.how_detected(np.array(used), count, total, sampled[0][0].geometry))
+    return ready + found
+
+
+def _numbered(fixations: Fixations) -> Fixations:
+    """With viewings counted within each trial, where they were numbered through the study."""
+    viewing = fixations.columns["viewing"]
+    row = np.full(viewing.max() + 1, -1, np.int32)
+    row[viewing] = np.arange(len(viewing), dtype=np.int32)
+    one, counts = fixations[row[row >= 0]], np.zeros(len(row), np.int32)
+    counts[row >= 0] = running_count(one.image.astype(np.int64) * (one.subject.max() + 1) + one.subject)
+    return replace(fixations, viewing=counts[viewing])
+
+
 def _subjects(recordings: Sequence[Recording], tally: Tally) -> tuple[str, ...]:
     """Ids are text, so two spellings are two viewers. That may be a slip, and is said."""
     homes = {name: recording for recording in recordings for name in recording.subjects}
     spellings: dict[str, str] = {}
+    people: dict[str, str] = {}
     for name, home in homes.items():
+        if (other := people.setdefault(BLOCK.sub("", name) or name, name)) != name and not home.geometry.force:
+            raise UserError(
+                f"The subjects {other!r} and {name!r} of {home.table.label} look like two blocks of one viewer. Name "
+                "the viewer with --column subject=NAME or --pattern, or add --force if they are two viewers."
+            )
         other = spellings.setdefault(name.casefold().lstrip("0"), name)
         if other != name and other.casefold() == name.casefold() and not home.geometry.force:
             rows = np.flatnonzero(home.fixations.subject == home.subjects.index(name))
@@ -151,6 +264,5 @@ def _without_copies(parts: Sequence[Fixations], subjects: int, tally: Tally) -> 
     earliest = pd.Series(source[shared]).groupby([rows[key] for key in rows]).transform("min").to_numpy()
     copied = np.zeros(len(fixations), bool)
     copied[shared] = earliest < source[shared]
-    # A second viewing may hit the same pixel now and then, but not in most of a trial.
-    copied &= (np.bincount(trial, copied) >= np.bincount(trial) / 3)[trial]
+    copied = in_most_of(copied, fixations.columns["viewing"])
     return fixations[tally.drop(~copied, "fixation(s) that another file has too")] if copied.any() else fixations

@@ -13,7 +13,7 @@ from fpsp_ray.data.grid import grid_shape
 from fpsp_ray.data.images import SUFFIXES, read_map
 from fpsp_ray.data.importing.cells import clean
 from fpsp_ray.data.importing.names import Catalogue, files_in
-from fpsp_ray.data.importing.recordings import Tally
+from fpsp_ray.data.importing.tally import Tally
 from fpsp_ray.data.options import Geometry, Placement
 from fpsp_ray.errors import UserError
 

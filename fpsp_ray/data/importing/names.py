@@ -1,7 +1,9 @@
 """Finding files in a user's folders, and the image that a table means by a name."""
 
 import difflib
+import filecmp
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
@@ -21,14 +23,15 @@ def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    return tuple(part for part in clean(name).replace("\\", "/").split("/") if part not in ("", ".", ".."))
+    name = re.sub(r"(?i)\.(rtf|pdf)$", "", clean(name))  # a tracker can show a document, whose picture the user gives
+    return tuple(part for part in name.replace("\\", "/").split("/") if part not in ("", ".", ".."))
 
 
 class Catalogue:
     """Images, by their paths within one folder."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
+    def __init__(self, names: Sequence[str], files: Sequence[Path] = ()) -> None:
+        self.names, self._files = names, files
         self._parts = [_parts(name) or (name,) for name in names]
         self._by_last: dict[str, list[int]] = defaultdict(list)
         for i, parts in enumerate(self._parts):
@@ -36,8 +39,14 @@ class Catalogue:
                 self._by_last[last.casefold()].append(i)
         self._meant: dict[int, tuple[str, ...]] = {}
 
-    def find(self, name: str, where: str) -> int | None:
-        """The closest match, where the name may differ in case, lack the extension, or have more or fewer folders."""
+    def has(self, name: str) -> bool:
+        return bool(wanted := _parts(name)) and wanted[-1].casefold() in self._by_last
+
+    def find(self, name: str, where: str, copies: bool = False) -> int | None:
+        """The closest match, where the name may differ in case, lack the extension, or have more or fewer folders.
+
+        With `copies`, files of the same name and content are one image.
+        """
         wanted = _parts(name)
         misfits = defaultdict(list)
         for i in self._by_last.get(wanted[-1].casefold(), ()) if wanted else ():
@@ -46,6 +55,8 @@ class Catalogue:
         if not misfits:
             return None
         first, *others = misfits[min(misfits)]
+        if copies and self._files:
+            others = [i for i in others if not filecmp.cmp(self._files[first], self._files[i], shallow=False)]
         if others:
             raise UserError(
                 f"{where}: the image {name!r} could be {self.names[first]!r} or {self.names[others[0]]!r}. "
@@ -59,7 +70,8 @@ class Catalogue:
         return first
 
     def hint(self, name: str) -> str:
-        close = difflib.get_close_matches(name, self.names, n=1)
+        namesakes = [self.names[i] for i in self._by_last.get(PurePosixPath(name).stem.casefold(), ())]
+        close = namesakes or difflib.get_close_matches(name, self.names, n=1)
         return f" Did you mean {close[0]!r}?" if close else ""
 
 

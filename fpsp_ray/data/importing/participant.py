@@ -10,10 +10,13 @@ from fpsp_ray.data.dataset import Dataset, Fixations
 from fpsp_ray.data.geometry import on_image, place
 from fpsp_ray.data.importing.cells import clean
 from fpsp_ray.data.importing.fixations import assemble, match_images, read_recordings
-from fpsp_ray.data.importing.layouts import listing
+from fpsp_ray.data.importing.headers import listing
 from fpsp_ray.data.importing.names import Catalogue
-from fpsp_ray.data.importing.recordings import Tally, named_by_file
+from fpsp_ray.data.importing.paths import identify
+from fpsp_ray.data.importing.recordings import Recording
 from fpsp_ray.data.importing.study import read_laid_out
+from fpsp_ray.data.importing.tally import Tally
+from fpsp_ray.data.importing.viewings import without_first
 from fpsp_ray.data.options import Geometry
 from fpsp_ray.data.stored import present
 from fpsp_ray.errors import UserError
@@ -30,22 +33,28 @@ def read_participant(
     """Fixations in image pixels, with `image` indexing `images` and `subject` all 0, and notes for the user."""
     if not present(path):
         raise UserError(f"There is no file or folder {path}. Check the path.")
-    catalogue, sizes, tally = Catalogue(images), np.asarray(sizes), Tally()
+    catalogue, sizes, tally, geometry = Catalogue(images), np.asarray(sizes), Tally(), geometry or Geometry()
     if dataset := read_laid_out(path):
         fixations = _from_dataset(path, dataset, catalogue, sizes, subject, tally)
-        return replace(fixations, subject=np.zeros_like(fixations.subject)), tally.notes()
-    recordings = read_recordings([path], geometry or Geometry(), columns or {}, tally)
-    if len(recordings) > 1:
-        recordings = named_by_file(recordings, tally)
-    elif not recordings[0].subjects:
-        recordings = [replace(recordings[0], subjects=[clean(subject or path.stem)])]
+    else:
+        recordings = read_recordings([path], geometry, columns or {}, tally)
+        fixations = _from_recordings(path, recordings, catalogue, sizes, subject, tally)
+    if geometry.drop_first:
+        fixations = without_first(fixations, tally)
+    return replace(fixations, subject=np.zeros_like(fixations.subject)), tally.notes()
+
+
+def _from_recordings(
+    path: Path, recordings: list[Recording], catalogue: Catalogue, sizes: np.ndarray, subject: str | None, tally: Tally
+) -> Fixations:
+    recordings = identify(recordings, catalogue, True, tally, alone=subject or path.stem)
     name = _chosen(path, [name for recording in recordings for name in recording.subjects], subject)
     own = [r.where(r.fixations.subject == r.subjects.index(name)) for r in recordings if name in r.subjects]
     own = [replace(r, subjects=[name], fixations=replace(r.fixations, subject=0 * r.fixations.subject)) for r in own]
     matched = [match_images(recording, catalogue, True, tally) for recording in own]
     if any(len(r.fixations) for r in own) and not any(len(r.fixations) for r in matched):
-        raise _no_image(path, own[0].images, images)
-    return assemble(matched, sizes, tally)[1], tally.notes()
+        raise _no_image(path, own[0].images, catalogue.names)
+    return assemble(matched, sizes, tally)[1]
 
 
 def _chosen(path: Path, names: Sequence[str], subject: str | None) -> str:

@@ -12,13 +12,15 @@ from fpsp_ray.data.dataset import Dataset, Fixations, natural_order
 from fpsp_ray.data.geometry import image_sigmas
 from fpsp_ray.data.grid import CELLS_PER_SIGMA, grid_shape
 from fpsp_ray.data.images import SUFFIXES, image_size, read_image
-from fpsp_ray.data.importing import maps
+from fpsp_ray.data.importing import maps, viewings
 from fpsp_ray.data.importing.boxes import match_boxes, read_coco
 from fpsp_ray.data.importing.cells import clean
-from fpsp_ray.data.importing.fixations import assemble, match_images, read_recordings
+from fpsp_ray.data.importing.fixations import assemble, match_images, read_recordings, stated_scales
+from fpsp_ray.data.importing.headers import NoGaze
 from fpsp_ray.data.importing.names import Catalogue, files_in
-from fpsp_ray.data.importing.recordings import Tally, named_by_file
-from fpsp_ray.data.importing.tables import NoHeader
+from fpsp_ray.data.importing.paths import identify
+from fpsp_ray.data.importing.recordings import Recording
+from fpsp_ray.data.importing.tally import Tally
 from fpsp_ray.data.options import Geometry
 from fpsp_ray.data.published import read_published
 from fpsp_ray.data.stored import MARKER, present, read_dataset, write_dataset
@@ -53,6 +55,7 @@ def import_study(request: Request, to: Path, overwrite: bool = False) -> Dataset
     tally = Tally()
     dataset = _laid_out(request, tally) or _own(request, tally)
     grid_shape(dataset.sizes, dataset.sigmas, RAISE_SIGMA)
+    tally.remarks += viewings.remarks(dataset)
     if coco and request.boxes:
         boxes = match_boxes(coco, request.boxes, Catalogue(dataset.images), dataset.sizes, tally)
         dataset = replace(dataset, boxes=boxes)
@@ -61,7 +64,8 @@ def import_study(request: Request, to: Path, overwrite: bool = False) -> Dataset
             read_image(file, (8, 8))  # a file that is cut short has a sound header
             advance(1)
     simulated = dataset.simulated or request.simulated
-    dataset = replace(dataset, name=to.resolve().name, simulated=simulated, notes=dataset.notes + tally.notes())
+    notes = tuple(dict.fromkeys(dataset.notes + tally.notes()))
+    dataset = replace(dataset, name=to.resolve().name, simulated=simulated, notes=notes)
     write_dataset(dataset, to, overwrite)
     return dataset
 
@@ -81,8 +85,10 @@ def _laid_out(request: Request, tally: Tally) -> Dataset | None:
         if dataset := read_laid_out(source, request.images, request.sigma):
             if len(request.sources) > 1:
                 raise UserError(f"{source} is a whole dataset. Import it alone.")
-            if request.geometry != Geometry() or request.columns:
+            if replace(request.geometry, drop_first=False) != Geometry() or request.columns:
                 tally.remarks.append("This layout fixes its own geometry and columns, so those options were not used.")
+            if request.geometry.drop_first:
+                return _viewed(replace(dataset, fixations=viewings.without_first(dataset.fixations, tally)), tally)
             return dataset
     return None
 
@@ -91,25 +97,28 @@ def _own(request: Request, tally: Tally) -> Dataset:
     if request.images is None or not (files := files_in(request.images, SUFFIXES)):
         lack = f"{request.images} has no images ({', '.join(sorted(SUFFIXES))})" if request.images else "No images"
         raise UserError(f"{lack}. Give the folder of the images that were shown, with --images.")
-    catalogue = Catalogue([clean(file.relative_to(request.images).as_posix()) for file in files])
+    catalogue = Catalogue([clean(file.relative_to(request.images).as_posix()) for file in files], files)
     folders = maps.map_folders(request.sources, request.images)
     if not folders:
         _sigma(request)  # before the long read
     try:
-        recordings = named_by_file(read_recordings(request.sources, request.geometry, request.columns, tally), tally)
-    except NoHeader:
+        recordings = read_recordings(request.sources, request.geometry, request.columns, tally)
+    except NoGaze:
         # Tables come first, since a tracker's folder may also hold its heat maps.
         if not folders:
             raise
         return _from_maps(request, folders, files, catalogue, tally)
+    recordings = identify(recordings, catalogue, request.skip_unknown_images, tally)
     recordings = [match_images(r, catalogue, request.skip_unknown_images, tally) for r in recordings]
     used = np.zeros(len(files), bool)
     for recording in recordings:
         used[recording.fixations.image] = True
     sizes = _sizes(files, used)
-    subjects, fixations = assemble(recordings, sizes, tally)
+    subjects, fixations = assemble(recordings, sizes, tally, files)
+    sigmas = _sigmas(request, recordings, sizes, used, tally)
     del recordings
-    sigmas = image_sigmas(_sigma(request), sizes, request.geometry)
+    if request.geometry.drop_first:
+        fixations = viewings.without_first(fixations, tally)
     return _viewed(Dataset("", subjects, tuple(catalogue.names), sizes, sigmas, fixations, tuple(files)), tally)
 
 
@@ -121,6 +130,31 @@ def _sigma(request: Request) -> float:
             "--screen-width."
         )
     return request.sigma
+
+
+def _sigmas(
+    request: Request, recordings: Sequence[Recording], sizes: np.ndarray, used: np.ndarray, tally: Tally
+) -> np.ndarray:
+    """With --screen, the blur is in its pixels."""
+    sigma, geometry, scales = _sigma(request), request.geometry, stated_scales(recordings, sizes)
+    if geometry.screen and all(recording.table.header.layout.on == "snapshot" for recording in recordings):
+        tally.remarks.append("Did not use --screen: mapped gaze is on the images, and σ is in their pixels.")
+    elif geometry.screen:
+        if not np.isnan(scales).all():
+            tally.remarks.append("Scaled σ by the sizes at which the file says that the images were shown.")
+        return np.where(np.isnan(scales), image_sigmas(sigma, sizes, geometry), sigma / scales)
+    sides = sizes[used].max(1)
+    if (abs(scales[used] - 1) > 0.05).any():
+        tally.remarks.append(
+            "Warning: σ is in the images' own pixels, and the file says that they were shown at another size. "
+            "For σ on the screen, give --screen."
+        )
+    elif np.isnan(scales).all() and sides.max() > 1.5 * sides.min():
+        tally.remarks.append(
+            f"Warning: one σ in image pixels is {sides.max() / sides.min():.2g} times finer on the largest image than "
+            "on the smallest. If they were scaled to fit the screen, give σ on it with --screen WxH --on-image."
+        )
+    return np.full(len(sizes), sigma)
 
 
 def _from_maps(

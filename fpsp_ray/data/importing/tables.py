@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -14,24 +15,26 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
-from fpsp_ray.data.importing.layouts import UNITS_BY_ROLE, Header, listing, recognise
+from fpsp_ray.data.importing.eyelink import read_asc
+from fpsp_ray.data.importing.headers import UNITS_BY_ROLE, Header, NoGaze, Rows, listing, recognise, unread
+from fpsp_ray.data.importing.layouts import UNREAD_STARTS, UNREAD_SUFFIXES
+from fpsp_ray.data.importing.scanpaths import read_scanpaths
+from fpsp_ray.data.options import Geometry
 from fpsp_ray.errors import UserError
 
-SUFFIXES = {".csv", ".tsv", ".txt", ".xls", ".xlsx", ".ods", ".parquet"}
-MAX_TEXT_BYTES, MAX_WORKBOOK_BYTES, MAX_ROWS = 4_000_000_000, 100_000_000, 50_000_000
-HEADER_ROWS, LINE_CHARACTERS = 100, 100_000
+SUFFIXES = {".csv", ".tsv", ".txt", ".xls", ".xlsx", ".ods", ".parquet", ".asc", ".json"}
+MAX_TEXT_BYTES, MAX_JSON_BYTES, MAX_WORKBOOK_BYTES, MAX_ROWS = 4_000_000_000, 500_000_000, 100_000_000, 50_000_000
+HEADER_ROWS, PREVIEW_ROWS, LINE_CHARACTERS = 100, 200, 100_000
 SEPARATORS = "\t,;| "
-
-
-class NoHeader(UserError):
-    """A file with no row that names x and y. In a folder, that is a stray file."""
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     path: Path
     header: Header
-    cells: dict[str, pa.ChunkedArray]  # by role: strings, or floats where the file itself holds numbers
+    cells: dict[
+        str, pa.ChunkedArray
+    ]  # by role: `encoded` names, and numbers as strings, or as floats where the file has those
     rows: np.ndarray  # as an editor or a spreadsheet numbers them
     sheet: str | None = None  # given only where a workbook has several tables
     separator: str | None = None
@@ -52,18 +55,57 @@ class Table:
         )
 
 
-def read_tables(path: Path, chosen: Mapping[str, str], encoding: str | None) -> list[Table]:
+def encoded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """With each distinct name held once."""
+    if pa.types.is_dictionary(cells.type):
+        return cells
+    return pa.chunked_array([cells.cast(pa.string()).fill_null("").dictionary_encode().combine_chunks()])
+
+
+def _table(path: Path, header: Header, columns: Mapping[int, Any], rows: Any, **more: Any) -> Table:
+    """From columns by position, as Arrow arrays or lists."""
+    cells = {}
+    for role, i in header.positions.items():
+        column = columns[i]
+        if isinstance(column, list):
+            numeric = role in UNITS_BY_ROLE and all(cell in ("", None) or type(cell) in (int, float) for cell in column)
+            values = [None if cell == "" else cell for cell in column] if numeric else list(map(_cell_text, column))
+            column = pa.chunked_array([values], pa.float64() if numeric else pa.string())
+        if role in UNITS_BY_ROLE and (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+            cells[role] = column.cast(pa.float64(), safe=False)
+        else:
+            text = column.cast(pa.string()).fill_null("")
+            cells[role] = text if role in UNITS_BY_ROLE else encoded(text)
+    return Table(path, header, cells, np.asarray(rows), **more)
+
+
+def read_tables(path: Path, chosen: Mapping[str, str], geometry: Geometry) -> list[Table]:
     """The format is told by content, since Data Viewer calls its text files `.xls`."""
     with path.open("rb") as file:
-        start = file.read(4)
+        start = file.read(4096)
     if not start:
         raise UserError(f"{path} is empty. Export it again, or take it away.")
+    encoding = _known(geometry.encoding) if geometry.encoding else json.detect_encoding(start)
+    text = start.decode(encoding, "ignore").lstrip("\ufeff \t\r\n")
+    for sign, what in UNREAD_STARTS.items():
+        if start.startswith(sign) or text.encode().startswith(sign):
+            raise unread(path, *what)
+    if path.suffix.lower() in UNREAD_SUFFIXES:
+        raise unread(path, *UNREAD_SUFFIXES[path.suffix.lower()])
     try:
-        if start == b"PAR1":
-            return [_parquet(path, chosen)]
-        if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        if start.startswith(b"PAR1"):
+            return _parquet(path, chosen)
+        if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return _workbook(path, chosen)
-        return [_text(path, chosen, _known(encoding) if encoding else json.detect_encoding(start))]
+        if path.suffix.lower() == ".json" or re.match(r"\[\s*\{", text):
+            if not text.startswith("["):
+                raise NoGaze(f"{path} is not a list of scanpaths, each with name, subject, X and Y. Export it so.")
+            _check_limit(path, path.stat().st_size, MAX_JSON_BYTES, "bytes")
+            return _listed(path, *read_scanpaths(path, encoding), chosen)
+        _check_limit(path, path.stat().st_size, MAX_TEXT_BYTES, "bytes")
+        if re.search(r"(?m)^\s*(\*\* CONVERTED FROM|MSG\s+\d+\s|EFIX\s+[LR]\s)", text):
+            return _listed(path, *read_asc(path, encoding, geometry.screen), chosen)
+        return _text(path, chosen, encoding)
     except UnicodeError as error:
         raise UserError(
             f"{path} is not whole {getattr(error, 'encoding', encoding)} text. If it is a table, save it as UTF-8, "
@@ -86,60 +128,63 @@ def _check_limit(path: Path, amount: int, limit: int, what: str) -> None:
         raise UserError(f"{path} has {amount:,} {what}, and the limit is {limit:,}. Export fewer columns or split it.")
 
 
-def _header(rows: Iterable[tuple[Any, Sequence[str]]], chosen: Mapping[str, str], label: str) -> tuple[Any, Header]:
-    """The first of these rows that is a header, and the place that came with it."""
-    widest: Sequence[str] = []
-    for place, names in rows:
-        if len(names) > 1 and (header := recognise(names, chosen, label)):
-            return place, header
-        widest = max(widest, names, key=lambda row: sum(name.strip()[:1].isalpha() for name in row))
+def _headers(
+    readings: Iterable[tuple[str, Rows]], chosen: Mapping[str, str], label: str
+) -> tuple[str, int, list[Header]]:
+    """Of the first rows as each separator splits them, the one that is a header: its separator, number and tables."""
+    likeliest: Sequence[str] = []
+    for separator, rows in readings:
+        # iMotions describes its columns above this mark, in rows that look like the header.
+        mark = next((i for i, row in enumerate(rows[:HEADER_ROWS]) if row and row[0].strip() == "#DATA"), 0)
+        for top, names in enumerate(rows[mark:HEADER_ROWS], mark + 1):
+            if len(names) > 1 and (headers := recognise(names, chosen, label)):
+                return separator, top, [header.within(rows[: top - 1], rows[top:]) for header in headers]
+            if separator != " " or len(likeliest) < 3:  # spaces would split any title
+                likeliest = max(likeliest, names, key=lambda row: sum(name.strip()[:1].isalpha() for name in row))
     wanted = " and ".join(repr(chosen.get(axis, axis)) for axis in "xy")
-    raise NoHeader(
+    raise NoGaze(
         f"{label} has no header with the columns {wanted} in its first {HEADER_ROWS} rows. The likeliest row has "
-        f"{listing(widest) or 'no names'}. Name the columns with --column x=NAME --column y=NAME, or add a header."
+        f"{listing(likeliest) or 'no names'}. Name the columns with --column x=NAME --column y=NAME, or add a header."
     )
 
 
-def _text(path: Path, chosen: Mapping[str, str], encoding: str) -> Table:
-    _check_limit(path, path.stat().st_size, MAX_TEXT_BYTES, "bytes")
+def _text(path: Path, chosen: Mapping[str, str], encoding: str) -> list[Table]:
     with path.open(encoding=encoding) as file:
-        head = list(islice(iter(lambda: file.readline(LINE_CHARACTERS), ""), HEADER_ROWS))
-        # Spaces come last of all, since they would split any title or header.
-        splits = (
-            ((number, separator), next(csv.reader([line], delimiter=separator)))
-            for separators in (SEPARATORS[:-1], SEPARATORS[-1])
-            for number, line in enumerate(head, 1)
-            for separator in separators
-        )
-        (top, separator), header = _header(splits, chosen, str(path))
+        head = list(islice(iter(lambda: file.readline(LINE_CHARACTERS), ""), PREVIEW_ROWS))
+        # The commonest separator is tried first, and spaces last of all.
+        separators = [*sorted(SEPARATORS[:-1], key="".join(head).count, reverse=True), SEPARATORS[-1]]
+        readings = ((mark, [next(csv.reader([line], delimiter=mark)) for line in head]) for mark in separators)
+        separator, top, headers = _headers(readings, chosen, str(path))
         file.seek(0)
-        lines, block = 0, ""
+        lines, block, quoted = 0, "", False
         for block in iter(lambda: file.read(1 << 22), ""):
             lines += block.count("\n")
+            quoted = quoted or '"' in block
             if lines > MAX_ROWS:
                 raise UserError(f"{path} is past the limit of {MAX_ROWS:,} rows. Export only the fixations.")
     unfinished = not block.endswith("\n")
     if (lines := lines + unfinished) == top:
         raise no_rows(str(path))
-    cells, skipped = _split(path, encoding, separator, top, header)
-    last = top + len(cells["x"]) + len(skipped)
+    width, used = len(headers[0].names), sorted({i for header in headers for i in header.positions.values()})
+    columns, skipped = _split(path, encoding, separator, quoted, top, width, used)
+    last = top + len(columns[used[0]]) + len(skipped)
     rows = np.delete(np.arange(last + 1, dtype=np.int32), [*range(top + 1), *skipped])
     notes = []
-    if unfinished and len(header.names) - 1 in header.positions.values():
+    if unfinished and width - 1 in used:
         notes.append(f"{path.name} ends without a line break. If it was cut short, row {last} may be wrong.")
     if lines > last:
         notes.append(f"{lines - last:,} line(s) of {path.name} lie in quoted cells. If they are rows, close the quote.")
-    return Table(path, header, cells, rows, separator=separator, notes=tuple(notes))
+    return [_table(path, header, columns, rows, separator=separator, notes=tuple(notes)) for header in headers]
 
 
-def no_rows(label: str) -> UserError:
-    return UserError(f"{label} has a header and no rows. Export it again, or take it away.")
+def no_rows(label: str) -> NoGaze:
+    return NoGaze(f"{label} has a header and no rows. Export it again, or take it away.", "with no rows")
 
 
 def _split(
-    path: Path, encoding: str, separator: str, top: int, header: Header
-) -> tuple[dict[str, pa.ChunkedArray], list[int]]:
-    """The cells by role, and the numbers of the blank and comment rows that were passed over."""
+    path: Path, encoding: str, separator: str, quoted: bool, top: int, width: int, used: Sequence[int]
+) -> tuple[dict[int, pa.ChunkedArray], list[int]]:
+    """The `used` columns, and the numbers of the blank and comment rows that were passed over."""
     skipped, broken = [], []
 
     def uneven(row: pyarrow.csv.InvalidRow) -> str:
@@ -149,17 +194,16 @@ def _split(
         skipped.append(row.number)
         return "skip"
 
-    used = sorted({str(i) for i in header.positions.values()})
-    names = [str(i) for i in range(len(header.names))]
+    names, wanted = list(map(str, range(width))), list(map(str, used))
     try:
         table = pyarrow.csv.read_csv(
             pa.input_stream(path, compression=None),
             # One thread, because only then does Arrow number the rows.
             pyarrow.csv.ReadOptions(use_threads=False, skip_rows=top, column_names=names, encoding=encoding),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=uneven
+                delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False, invalid_row_handler=uneven
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(used, pa.string()), include_columns=used),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
         )
     except pa.ArrowInvalid as error:
         if not broken:
@@ -174,10 +218,12 @@ def _split(
             f"{path}, row {row.number} has {row.actual_columns} cell(s) under a header of {row.expected_columns}: "
             f"{row.text[:80]!r}. {cause}"
         ) from error
-    return {role: table[str(i)] for role, i in header.positions.items()}, skipped
+    return dict(zip(used, table.columns, strict=True)), skipped
 
 
 def _cell_text(cell: Any) -> str:
+    if cell is None:
+        return ""
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
@@ -190,38 +236,43 @@ def _workbook(path: Path, chosen: Mapping[str, str]) -> list[Table]:
             for name in book.sheet_names
         }
     for name, rows in sheets.items():
-        texts = (list(map(_cell_text, row)) for row in rows[:HEADER_ROWS])
         try:
-            top, header = _header(enumerate(texts, 1), chosen, f"{path}, sheet {name!r}")
-        except NoHeader as refusal:
+            _, top, headers = _headers([("", _texts(rows))], chosen, f"{path}, sheet {name!r}")
+        except NoGaze as refusal:
             refusals.append((len(rows), refusal))
             continue
-        cells = {}
-        for role, i in header.positions.items():
-            column = [row[i] for row in rows[top:]]
-            if role in UNITS_BY_ROLE and all(cell == "" or type(cell) in (int, float) for cell in column):
-                cells[role] = pa.chunked_array([[None if cell == "" else cell for cell in column]], pa.float64())
-            else:
-                cells[role] = pa.chunked_array([list(map(_cell_text, column))], pa.string())
-        tables.append(Table(path, header, cells, np.arange(top + 1, len(rows) + 1), sheet=name))
+        for header in headers:
+            columns = {i: [row[i] for row in rows[top:]] for i in header.positions.values()}
+            tables.append(_table(path, header, columns, np.arange(top + 1, len(rows) + 1), sheet=name))
     if not tables:
         raise max(refusals, key=lambda pair: pair[0])[1]
     read = {table.sheet for table in tables}
-    unread = [name for name, rows in sheets.items() if rows and name not in read]
-    notes = tuple(f"Skipped the sheet {name!r} of {path.name}: it has no x and y." for name in unread)
-    return [replace(tables[0], notes=notes, sheet=tables[0].sheet if len(tables) > 1 else None), *tables[1:]]
+    skipped = [name for name, rows in sheets.items() if rows and name not in read]
+    notes = tuple(f"Skipped the sheet {name!r} of {path.name}: it has no x and y." for name in skipped)
+    return [replace(table, notes=notes, sheet=table.sheet if len(read) > 1 else None) for table in tables]
 
 
-def _parquet(path: Path, chosen: Mapping[str, str]) -> Table:
+def _texts(rows: Iterable[Iterable[Any]]) -> Rows:
+    return [list(map(_cell_text, row)) for row in islice(rows, PREVIEW_ROWS)]
+
+
+def _named(path: Path, columns: Mapping[str, list[Any]], chosen: Mapping[str, str]) -> list[Header]:
+    """The headers of a format whose columns have names."""
+    if headers := recognise(list(columns), chosen, str(path)):
+        return [header.within([], _texts(zip(*columns.values(), strict=True))) for header in headers]
+    raise NoGaze(f"{path} has no x and y among {listing(list(columns))}. Give --column x=NAME --column y=NAME.")
+
+
+def _listed(path: Path, columns: Mapping[str, list[Any]], rows: list[int], chosen: Mapping[str, str]) -> list[Table]:
+    return [_table(path, header, dict(enumerate(columns.values())), rows) for header in _named(path, columns, chosen)]
+
+
+def _parquet(path: Path, chosen: Mapping[str, str]) -> list[Table]:
     with pq.ParquetFile(path) as file:
         _check_limit(path, file.metadata.num_rows, MAX_ROWS, "rows")
-        _, header = _header([(0, file.schema_arrow.names)], chosen, str(path))
-        table = file.read(sorted({header.names[i] for i in header.positions.values()}))
-    cells = {}
-    for role, i in header.positions.items():
-        column = table[header.names[i]]
-        if role in UNITS_BY_ROLE and (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
-            cells[role] = column.cast(pa.float64(), safe=False)
-        else:
-            cells[role] = column.cast(pa.string()).fill_null("")
-    return Table(path, header, cells, np.arange(1, len(table) + 1, dtype=np.int32))
+        first = next(file.iter_batches(PREVIEW_ROWS), file.schema_arrow.empty_table())
+        headers = _named(path, first.to_pydict(), chosen)
+        names = {i: header.names[i] for header in headers for i in header.positions.values()}
+        table = file.read(list(names.values()))
+    columns, rows = {i: table[name] for i, name in names.items()}, np.arange(1, len(table) + 1, dtype=np.int32)
+    return [_table(path, header, columns, rows) for header in headers]
