@@ -51,11 +51,12 @@ def repeatable(device: torch.device) -> Iterator[None]:
         torch.set_num_threads(1)
         stack.enter_context(threadpool_limits(1))
         if device.type == "cuda":
+            cudnn: Any = torch.backends.cudnn
             stack.enter_context(_deterministic())
-            stack.enter_context(_changed(torch.backends.cudnn, "benchmark", False))
+            stack.enter_context(_changed(cudnn, "benchmark", False))
             stack.enter_context(_changed(torch.utils.deterministic, "fill_uninitialized_memory", False))
             stack.enter_context(_without_tf32(torch.backends.cuda.matmul, torch.backends.cuda.matmul))
-            stack.enter_context(_without_tf32(torch.backends.cudnn, torch.backends.cudnn.conv))
+            stack.enter_context(_without_tf32(cudnn, cudnn.conv))
         yield
 
 

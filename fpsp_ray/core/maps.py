@@ -1,18 +1,26 @@
 """From fixations to maps, and the finishing step that every prediction goes through."""
 
 import math
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 EPSILON = 2.2204e-16  # that of the MIT benchmark's KLdiv
+LEAST = 1e-30  # where a map is clipped: just above 0, so that one with nothing left becomes uniform
+FLAT = 1e-6  # a map whose standard deviation is under this share of its mean is constant, but for rounding
 # Cutting the tails keeps denormal numbers, which are very slow, out of every later product.
 TAIL_SIGMAS = 6
 BLOCK_FIXATIONS = 8192
 
 
 def _bells(centres: Tensor, sigmas: Tensor, cells: int) -> Tensor:
-    squares = ((torch.arange(cells) + 0.5) / cells - centres[..., None]).div_(sigmas[..., None]).square_()
+    squares = (
+        ((torch.arange(cells, device=centres.device) + 0.5) / cells - centres[..., None])
+        .div_(sigmas[..., None])
+        .square_()
+    )
     bells = squares.clamp_(max=2 * TAIL_SIGMAS**2).mul_(-0.5).exp_()
     return torch.threshold_(bells, math.exp(-0.5 * TAIL_SIGMAS**2), 0)
 
@@ -37,6 +45,13 @@ def render(trial: Tensor, points: Tensor, sigmas: Tensor, shape: tuple[int, int]
     return maps
 
 
+def as_floats(values: Any) -> Tensor:
+    """What a method gave, be it an array, a list or any tensor, as a plain float32 tensor on the CPU."""
+    if isinstance(values, Tensor):
+        return values.detach().to("cpu", torch.float32)
+    return torch.from_numpy(np.array(values, np.float32, order="C"))
+
+
 def normalise(maps: Tensor) -> Tensor:
     """Each map scaled to sum to 1. An all-zero map stays so."""
     return maps / maps.sum((-2, -1), keepdim=True).clamp_min(torch.finfo(maps.dtype).tiny)
@@ -55,9 +70,9 @@ def pool_mean(gaze: Tensor, viewed: Tensor) -> Tensor:
     return gaze.sum(1) / viewed.sum(1).clamp_min(1)[:, None, None]
 
 
-def finish(maps: Tensor, floor: float, out: Tensor | None = None) -> Tensor:
+def finish(maps: Tensor, floor: float) -> Tensor:
     """Clip at 0, normalise, and mix in `floor` of the uniform map. With ε added, every cell has a logarithm."""
-    maps = torch.clamp_min(maps, 1e-30, out=out)  # just above 0, so that a map with nothing left becomes uniform
+    maps = maps.clamp_min(LEAST)
     scale = maps.sum((-2, -1), keepdim=True).reciprocal_().mul_(1 - floor)
     return maps.mul_(scale).add_(floor / (maps.shape[-2] * maps.shape[-1]) + EPSILON)
 
@@ -69,11 +84,25 @@ def resize(maps: Tensor, shape: tuple[int, int]) -> Tensor:
     return resized.view(*maps.shape[:-2], *shape)
 
 
+def bilinear(maps: Tensor, shape: tuple[int, int]) -> Tensor:
+    """`interpolate` on (n, C, h, w), with a gradient that is the same every time. On CUDA, torch's own is not."""
+    return torch.nn.functional.interpolate(maps, shape, mode="bilinear") if maps.is_cpu else _by_products(maps, shape)
+
+
+def _by_products(maps: Tensor, shape: tuple[int, int]) -> Tensor:
+    def stretching(cells: int, to: int) -> Tensor:
+        identity = torch.eye(cells, dtype=maps.dtype, device=maps.device)
+        return torch.nn.functional.interpolate(identity[None], to, mode="linear")[0]
+
+    return stretching(maps.shape[-2], shape[0]).T @ maps @ stretching(maps.shape[-1], shape[1])
+
+
 def blur(maps: Tensor, sigma: float) -> Tensor:
     """Maps (..., H, W) under a Gaussian of `sigma` cells, with nothing beyond the edges."""
 
     def kernel(cells: int) -> Tensor:
-        bells = _bells((torch.arange(cells) + 0.5) / cells, torch.tensor(sigma / cells), cells)
+        centres = (torch.arange(cells, device=maps.device) + 0.5) / cells
+        bells = _bells(centres, torch.full_like(centres, sigma / cells), cells)
         return (bells / (sigma * math.sqrt(2 * math.pi))).to(maps)
 
     return kernel(maps.shape[-2]) @ maps @ kernel(maps.shape[-1])

@@ -1,111 +1,176 @@
-"""Scoring many predictions of many viewers in one pass over the test images."""
+"""Scoring many predictions of many viewers, a few test images at a time."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from fpsp_ray.core.fixation_metrics import auc_judd, information_gain, nss
-from fpsp_ray.core.maps import finish, resize
-from fpsp_ray.core.metrics import Truth
+from fpsp_ray.core.maps import FLAT, as_floats, finish, resize
+from fpsp_ray.core.metrics import cc, kldiv, sim
 from fpsp_ray.core.scenes import Scenes, Weighted
 
 MAP_METRICS = ("CC", "Sim", "KLdiv")
 FIXATION_METRICS = ("NSS", "AUC", "IG")
 CHUNK_IMAGES = 16
-RUNS_AT_ONCE = 100
+GPU_CHUNK_IMAGES = 64
+CHUNK_VALUES = 2**24  # in a chunk's bases or layers
+BLENDED_VALUES, GPU_BLENDED_VALUES = 2**18, 2**24  # in the maps that torch scores at once
 
 Predictor = Callable[[Scenes], Tensor]
 
 
-@dataclass(frozen=True)
-class _Batch:
-    """Predictions of one viewer that are weighted sums of the same bases."""
+@dataclass
+class _Group:
+    """Predictions that are weighted sums of the same bases. Any other prediction is its own single basis."""
 
-    viewer: int
-    bases: Callable[..., Tensor]
-    arguments: tuple[Hashable, ...]
-    weights: Tensor  # (R, K)
-    rows: slice  # of the scores
+    bases: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    weights: dict[int, Tensor] = field(default_factory=dict)  # by viewer: (R, K)
+    rows: dict[int, slice] = field(default_factory=dict)  # by viewer: those of the scores
 
-
-def _whole(targets: Scenes, predict: Predictor) -> Tensor:
-    maps = predict(targets)
-    if maps.ndim != 3 or len(maps) != len(targets):
-        raise ValueError(f"A prediction for {len(targets)} images must be (images, H, W), not {tuple(maps.shape)}.")
-    return maps[:, None]
-
-
-def _batches(predictions: Sequence[tuple[int, Predictor]], device: torch.device) -> tuple[list[_Batch], list[int]]:
-    """Also gives each prediction's row. Many τ give the same weights, and those share one."""
-    groups: dict[tuple, dict[bytes, Tensor]] = defaultdict(dict)
-    places = []
-    for viewer, predict in predictions:
-        summed = predict if isinstance(predict, Weighted) else Weighted(_whole, torch.ones(1), (predict,))
-        places.append(((viewer, summed.bases, summed.arguments), summed.weights.numpy().tobytes()))
-        groups[places[-1][0]][places[-1][1]] = summed.weights.float()
-    rows = {place: i for i, place in enumerate((group, key) for group in groups for key in groups[group])}
-    batches, start = [], 0
-    for (viewer, bases, arguments), distinct in groups.items():
-        for weights in torch.stack(list(distinct.values())).to(device).split(RUNS_AT_ONCE):
-            batches.append(_Batch(viewer, bases, arguments, weights, slice(start, start + len(weights))))
-            start += len(weights)
-    return batches, [rows[place] for place in places]
-
-
-def _bases(
-    targets: Scenes, bases: Callable[..., Tensor], arguments: tuple, shape: tuple, device: torch.device
-) -> Tensor:
-    maps = bases(targets, *arguments).to(device, torch.float32)
-    return (maps if maps.shape[2:] == shape else resize(maps, shape)).flatten(2)
+    @property
+    def size(self) -> int:
+        return next(iter(self.weights.values())).shape[1]
 
 
 @torch.no_grad()
 def score(
     predictions: Sequence[tuple[int, Predictor]], targets: Scenes, truth: Scenes, floor: float, device: torch.device
 ) -> dict[str, Tensor]:
-    """Each metric's scores (predictions, images), on the CPU. They are NaN where the viewer did not see the image.
+    """Each metric's scores (predictions, images), on the CPU.
 
+    They are NaN where the viewer did not see the image, and infinite where the predicted map is not finite.
     `truth` has the held-out viewers' `gaze` and `viewed`. With `hits` and `center_prior`, fixations are scored too.
     """
-    batches, rows = _batches(predictions, device)
+    groups, rows = _grouped(predictions)
     names = MAP_METRICS + (FIXATION_METRICS if "hits" in truth else ())
-    found = torch.empty(len(targets), max(rows) + 1, len(names), device=device)
-    shape = tuple(truth["gaze"].shape[2:])
-    for start in range(0, len(targets), CHUNK_IMAGES):
-        scenes, recorded = (side.take(slice(start, start + CHUNK_IMAGES)) for side in (targets, truth))
-        truths = [Truth(maps) for maps in recorded["gaze"].to(device).transpose(0, 1)]
-        viewed = recorded["viewed"].to(device)
-        for batch in batches:
-            bases = scenes.derived(_bases, batch.bases, batch.arguments, shape, device)
-            scores = _score_chunk(batch, bases, truths[batch.viewer], recorded, floor)
-            scores = scores.where(viewed[:, batch.viewer, None, None], torch.nan)
-            found[start : start + CHUNK_IMAGES, batch.rows] = scores
-    return dict(zip(names, found.cpu()[:, rows].permute(2, 1, 0), strict=True))
+    found = torch.full((len(targets), max(rows, default=-1) + 1, len(names)), torch.nan)
+    # A group's chunks follow from the group alone, since a predictor's rounding may depend on them.
+    most, maps = _chunk_limits(targets, truth, device)
+    by_chunk_size = defaultdict(list)
+    for group in groups:
+        by_chunk_size[max(1, min(most, maps // group.size))].append(group)
+    for size, alike in by_chunk_size.items():
+        for start in range(0, len(targets), size):
+            chunk = slice(start, start + size)
+            _score_chunk(alike, targets.take(chunk), truth.take(chunk), floor, device, found[chunk])
+    return dict(zip(names, found[:, rows].permute(2, 1, 0), strict=True))
 
 
-def _score_chunk(batch: _Batch, bases: Tensor, truth: Truth, recorded: Scenes, floor: float) -> Tensor:
-    """(n, R, metrics), an image at a time, in buffers that stay in the cache."""
-    flat, scratch = bases.new_empty(2, len(batch.weights), bases.shape[2])
-    maps, sums = flat.unflatten(1, recorded["gaze"].shape[2:]), bases.new_empty(len(bases), 4, len(flat))
-    on_fixations = []
-    for image in range(len(bases)):
-        _product(batch.weights, bases[image], flat)
-        finish(maps, floor, out=maps)
+def _whole(targets: Scenes, predict: Predictor) -> Tensor:
+    maps = as_floats(predict(targets))
+    if maps.ndim != 3 or len(maps) != len(targets):
+        raise ValueError(f"A prediction for {len(targets)} images must be (images, H, W), not {tuple(maps.shape)}.")
+    return maps[:, None]
+
+
+def _grouped(predictions: Sequence[tuple[int, Predictor]]) -> tuple[list[_Group], list[int]]:
+    """Also gives each prediction's row of the scores. Many τ give the same weights, and those share one."""
+    groups: dict[Hashable, _Group] = {}
+    distinct: dict[tuple[Hashable, int], dict[bytes, Tensor]] = defaultdict(dict)
+    places: list[tuple[Hashable, int, bytes]] = []
+    for viewer, predict in predictions:
+        summed = predict if isinstance(predict, Weighted) else Weighted(_whole, torch.ones(1), (predict,))
+        weights = as_floats(summed.weights)
+        if weights.ndim != 1 or not len(weights):
+            raise ValueError(f"Weighted needs one weight for each basis, (K,), not {tuple(weights.shape)}.")
+        key: Hashable = (summed.bases, summed.arguments, len(weights)) if summed is predict else id(predict)
+        groups.setdefault(key, _Group(summed.bases, summed.arguments))
+        content = weights.numpy().tobytes()
+        distinct[key, viewer][content] = weights
+        places.append((key, viewer, content))
+    rows: dict[tuple, int] = {}
+    for (key, viewer), own in distinct.items():
+        groups[key].weights[viewer] = torch.stack(list(own.values()))
+        groups[key].rows[viewer] = slice(len(rows), len(rows) + len(own))
+        rows |= {(key, viewer, content): len(rows) + i for i, content in enumerate(own)}
+    return list(groups.values()), [rows[place] for place in places]
+
+
+def _chunk_limits(targets: Scenes, truth: Scenes, device: torch.device) -> tuple[int, int]:
+    """The most images in a chunk, and the most maps."""
+    _, viewers, height, width = truth.take(slice(1))["gaze"].shape
+    pool = targets.take(slice(1))["viewed"].shape[1] if "viewed" in targets else 1
+    maps = CHUNK_VALUES // (height * width)
+    if truth["viewed"].float().mean() < 0.5:  # in a longer chunk, most of a viewer's maps would be made for nothing
+        return 1, maps
+    return min(CHUNK_IMAGES if device.type == "cpu" else GPU_CHUNK_IMAGES, maps // max(viewers, pool)), maps
+
+
+def _score_chunk(
+    groups: list[_Group], scenes: Scenes, recorded: Scenes, floor: float, device: torch.device, found: Tensor
+) -> None:
+    """Fills `found` (n, rows, metrics) where the viewer saw the image."""
+    viewers = recorded["viewed"].any(0).nonzero()[:, 0].tolist()
+    trials = {viewer: Trials(recorded, viewer, floor, device) for viewer in viewers}
+    for group in groups:
+        if present := [viewer for viewer in group.weights if viewer in trials]:
+            bases = _bases(group, scenes, recorded["gaze"].shape[2:]).to(device)
+            for viewer in present:
+                own = trials[viewer]
+                found[own.images, group.rows[viewer]] = own.scores(group.weights[viewer].to(device), bases).cpu()
+
+
+def _bases(group: _Group, scenes: Scenes, shape: Any) -> Tensor:
+    """(n, K, cells)"""
+    maps = as_floats(group.bases(scenes, *group.arguments))
+    if maps.ndim != 4 or maps.shape[:2] != (len(scenes), group.size):
+        wanted = f"({len(scenes)}, {group.size}, H, W)"
+        raise ValueError(f"For these images and weights, the bases must be {wanted}, not {tuple(maps.shape)}.")
+    return (maps if maps.shape[2:] == shape else resize(maps, shape)).flatten(2).contiguous()
+
+
+class Trials:
+    """What one viewer did on the m images of a chunk that they saw."""
+
+    def __init__(self, recorded: Scenes, viewer: int, floor: float, device: torch.device) -> None:
+        self.floor = floor
+        self.images = recorded["viewed"][:, viewer].nonzero()[:, 0]
+        self.gaze = recorded["gaze"][:, viewer].index_select(0, self.images).to(device, torch.float32)
+        self.hits = None
         if "hits" in recorded:
-            hits = recorded["hits"][image, batch.viewer].to(maps)
-            baseline = finish(recorded["center_prior"][image].to(maps), floor)
-            found = nss(maps, hits), auc_judd(maps, hits), information_gain(maps, baseline, hits)
-            on_fixations.append(torch.stack(found, 1))
-        truth.sums(image, flat, scratch, sums[image].unbind())
-    return torch.cat([truth.scores(sums), *([torch.stack(on_fixations)] if on_fixations else [])], 2)
+            self.hits = recorded["hits"][self.images, viewer, None].to(self.gaze)
+            self.baseline = finish(recorded["center_prior"][self.images, None].to(self.gaze), floor)
+
+    def scores(self, weights: Tensor, bases: Tensor) -> Tensor:
+        """(m, R, metrics) of the predictions `weights` (R, K) on the chunk's `bases` (n, K, cells)."""
+        if not bases.is_cpu:
+            return self.plain(weights, bases, self.on_maps, *([] if self.hits is None else [self.on_fixations]))
+        found = self.compiled(weights, bases)
+        return found if self.hits is None else torch.cat([found, self.plain(weights, bases, self.on_fixations)], 2)
+
+    def compiled(self, weights: Tensor, bases: Tensor) -> Tensor:
+        from fpsp_ray.core.kernel import ROWS, map_scores  # Numba is slow to import
+
+        scratch = bases.new_empty(ROWS, bases.shape[2])  # torch aligns it for the widest vectors
+        arrays = (tensor.numpy() for tensor in (weights, bases, self.images, self.gaze.flatten(1)))
+        return torch.from_numpy(map_scores(*arrays, float(self.floor), scratch.numpy()))
+
+    def plain(self, weights: Tensor, bases: Tensor, *metrics: Callable[[Tensor], list[Tensor]]) -> Tensor:
+        """In float64, because the order of torch's sums depends on how many maps it is given."""
+        bases, found = bases[self.images].double(), []
+        at_once = (BLENDED_VALUES if bases.is_cpu else GPU_BLENDED_VALUES) // self.gaze.numel()
+        for some in weights.double().split(max(1, at_once)):
+            blended = (some @ bases).unflatten(2, self.gaze.shape[1:])  # (m, R, H, W)
+            maps = finish(blended, self.floor)
+            scores = torch.stack([own for measure in metrics for own in measure(maps)], 2).float()
+            found.append(scores.where(blended.sum((2, 3)).isfinite()[..., None], torch.inf))
+        return torch.cat(found, 1)
+
+    def on_maps(self, maps: Tensor) -> list[Tensor]:
+        gaze = self.gaze[:, None].to(maps)
+        return [cc(maps, gaze) * _varies(maps), sim(maps, gaze), kldiv(maps, gaze)]
+
+    def on_fixations(self, maps: Tensor) -> list[Tensor]:
+        assert self.hits is not None
+        # Cells that differ only beyond float32 are ties. NaN has no place in their order.
+        area = auc_judd(maps.float().nan_to_num(), self.hits)
+        return [nss(maps, self.hits) * _varies(maps), area, information_gain(maps, self.baseline, self.hits)]
 
 
-def _product(weights: Tensor, bases: Tensor, out: Tensor) -> None:
-    if out.is_cpu:  # NumPy's BLAS uses wide vectors on every maker's processors, and torch's on one's
-        np.matmul(weights.numpy(), bases.numpy(), out=out.numpy())
-    else:
-        torch.mm(weights, bases, out=out)
+def _varies(maps: Tensor) -> Tensor:
+    return maps.std((-2, -1)) > FLAT / (maps.shape[-2] * maps.shape[-1])

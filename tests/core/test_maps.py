@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
-from fpsp_ray.core.maps import finish, render
+from fpsp_ray.core.maps import _by_products, finish, render
 from fpsp_ray.data.gaze import gaze
 from fpsp_ray.data.grid import grid, grid_shape
 from tests.support import Bench, score_maps
@@ -27,6 +27,13 @@ def test_render_is_a_gaussian_on_every_fixation(seed):
 def test_the_grid_gives_sigma_at_least_one_and_a_half_cells(high, wide):
     height, width = grid_shape(np.array([[wide, high]]), np.ones(1))
     assert height / high >= 1.5 and width / wide >= 1.5
+
+
+@given(*4 * [st.integers(1, 20)])
+def test_bilinear_on_a_gpu_is_torchs_interpolation(h, w, height, width):
+    maps = torch.rand(2, 3, h, w, generator=torch.Generator().manual_seed(0))
+    expected = torch.nn.functional.interpolate(maps, (height, width), mode="bilinear")
+    torch.testing.assert_close(_by_products(maps, (height, width)), expected)
 
 
 def test_finish_clips_normalises_and_mixes_in_the_floor():
