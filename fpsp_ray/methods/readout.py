@@ -8,13 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fpsp_ray.core.batching import replayed
 from fpsp_ray.core.declarations import Job, layer, model
-from fpsp_ray.core.maps import blur, normalise, pool_mean
+from fpsp_ray.core.maps import bilinear, blur, normalise
 from fpsp_ray.core.metrics import cc
 from fpsp_ray.core.scenes import Scenes, Tensors
 from fpsp_ray.core.seeding import seeded
 from fpsp_ray.core.settings import Settings
 from fpsp_ray.errors import UserError
+from fpsp_ray.methods.universal import recorded_usm
 
 FOLDS = 4
 COMPONENTS = 256
@@ -53,7 +55,7 @@ class Head(nn.Module):
         # A patch competes with the rest of its image: one face among many draws less than a face alone.
         x = x + functional.gelu(self.mix(x + near) + self.scene(x.mean((1, 2), keepdim=True)))
         logits = functional.pixel_shuffle(self.out(x).permute(0, 3, 1, 2), 2)
-        logits, centre = (functional.interpolate(part, self.shape, mode="bilinear") for part in (logits, self.centre))
+        logits, centre = (bilinear(part, self.shape) for part in (logits, self.centre))
         # The network says where fixations land, and the maps' own blur is applied to that.
         density = (logits + centre).flatten(1).log_softmax(1).clamp_min(-30).exp().view(-1, *self.shape)
         return normalise(blur(density, BLUR_CELLS))
@@ -61,8 +63,8 @@ class Head(nn.Module):
 
 def _components(train: Scenes) -> Tensors:
     """The mean (D,) and the scaled principal axes (D, COMPONENTS) of the training images' tokens."""
-    tokens = train["tokens"]
-    images = tokens[:: max(1, tokens[:, 0].numel() // SAMPLED_PATCHES)]
+    count = len(train) * train.take(slice(1))["tokens"][0, 0].numel()
+    images = train.take(slice(None, None, max(1, count // SAMPLED_PATCHES)))["tokens"]
     patches = images.permute(0, 2, 3, 1).flatten(0, 2).float()
     if not patches.isfinite().all():
         raise UserError("The backbone's features are not finite. Try another backbone.model.")
@@ -76,27 +78,30 @@ def _components(train: Scenes) -> Tensors:
 
 def _reduced(scenes: Scenes, fitted: Tensors) -> Tensor:
     """(n, h, w, COMPONENTS)"""
-    tokens = scenes["tokens"].split(CHUNK)
+    tokens = (chunk["tokens"] for chunk in scenes.chunks(CHUNK))
     return torch.cat([(part.permute(0, 2, 3, 1) - fitted["mean"]) @ fitted["axes"] for part in tokens])
 
 
 def _fit(tokens: Tensor, truth: Tensor, rows: Tensor, steps: int, job: Job, fold: int) -> Head:
     head = Head(tokens.shape[-1], (truth.shape[1], truth.shape[2])).to(job.device)
     optimiser = torch.optim.AdamW(head.parameters(), RATE, weight_decay=DECAY, fused=True)
+
+    def backpropagate(batch: Tensor, kept: Tensor, jitter: Tensor) -> Tensor:
+        maps, target = head(tokens[batch].mul_(kept).add_(jitter)), truth[batch]
+        loss = (-(target * maps.log()).sum((1, 2)) - CC_WEIGHT * cc(maps, target)).mean()
+        optimiser.zero_grad()
+        loss.backward()
+        return loss.detach()
+
+    on_device = replayed(backpropagate, job.device)
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = RATE * min(10 * (step + 1) / steps, 1 - step / steps)
         batch = rows[torch.randperm(len(rows))[:BATCH]]
         # A few hundred images are soon learned by heart. Noise over a whole image hides which one it is.
         channels = len(batch), 1, 1, tokens.shape[-1]
-        noisy = (
-            tokens[batch].mul_((torch.rand(channels) > DROPOUT) / (1 - DROPOUT)).add_(JITTER * torch.randn(channels))
-        )
-        maps, target = head(noisy.to(job.device)), truth[batch].to(job.device)
-        loss = (-(target * maps.log()).sum((1, 2)) - CC_WEIGHT * cc(maps, target)).mean()
+        loss = on_device(batch, (torch.rand(channels) > DROPOUT) / (1 - DROPOUT), JITTER * torch.randn(channels))
         if not loss.isfinite():
             raise UserError(f"The readout's loss is not finite at step {step}. Try another backbone.model.")
-        optimiser.zero_grad()
-        loss.backward()
         optimiser.step()
         job.report((fold + (step + 1) / steps) / FOLDS)
     return head.cpu()
@@ -104,9 +109,9 @@ def _fit(tokens: Tensor, truth: Tensor, rows: Tensor, steps: int, job: Job, fold
 
 @model("tokens", "gaze", reads=("readout", "seed"), gpu=True)
 def readout(train: Scenes, settings: Settings, job: Job) -> Tensors:
-    truth = pool_mean(train["gaze"], train["viewed"])
+    truth = recorded_usm(train, settings).to(job.device)
     fitted = _components(train)
-    tokens = _reduced(train, fitted)
+    tokens = _reduced(train, fitted).to(job.device)
     with seeded(settings.seed):
         folds = torch.randperm(len(train)) % FOLDS
         for fold in range(FOLDS):

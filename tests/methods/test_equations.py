@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from fpsp_ray.methods.fpsp import network
-from fpsp_ray.methods.fpsp.network import MultiTaskCNN
+from fpsp_ray.methods.fpsp.network import Batch, MultiTaskCNN
 from fpsp_ray.methods.strategies import object_variance
 from tests.support import Bench
 
@@ -25,7 +25,7 @@ def bench(dataset):
 
 @pytest.mark.parametrize("deep", [True, False])
 def test_eq_1_the_loss_and_its_gradient(deep, monkeypatch):
-    monkeypatch.setitem(network.BLOCK_VALUES, "cpu", 600)
+    monkeypatch.setattr(network, "BLOCK_VALUES", 400)  # two viewers
     torch.manual_seed(0)
     cnn = MultiTaskCNN(viewers=3, width=4, decoder_width=2, image=False)
     for weight in cnn.parameters():
@@ -34,14 +34,16 @@ def test_eq_1_the_loss_and_its_gradient(deep, monkeypatch):
     total = 0
     for p in range(3):
         for n in np.flatnonzero(viewed[p]):
-            hidden = cnn.encode(usm[n : n + 1], None)
+            hidden = cnn.encode(usm[n : n + 1], None)[0]
             for layer in range(3):
                 hidden = (cnn.weights[layer][p] @ hidden + cnn.biases[layer][p]).relu()
                 estimate = (cnn.heads[layer][p] @ hidden).view(8, 12) * (usm[n].sqrt() + 0.1)
                 total += (deep or layer == 2) * torch.linalg.matrix_norm(estimate - differences[p, n], "fro") ** 2
             torch.testing.assert_close(cnn(usm, None)[p, n], estimate, rtol=1e-4, atol=1e-4)
     gradients = torch.autograd.grad(total, list(cnn.parameters()))
-    assert cnn.backpropagate(usm, None, differences, viewed.float(), deep) == pytest.approx(total.item(), rel=1e-5)
+    present, viewers = viewed.T.sort(descending=True)
+    batch = Batch(usm, None, viewers, present, differences[viewers, torch.arange(5)[:, None]])
+    assert cnn.backpropagate(batch, deep) == pytest.approx(total.item(), rel=1e-5)
     for weight, gradient in zip(cnn.parameters(), gradients, strict=True):
         np.testing.assert_allclose(weight.grad, gradient, atol=1e-4 * gradient.abs().max())
 

@@ -62,3 +62,32 @@ def test_without_deep_supervision_only_the_last_head_learns(train):
     weights = trained(train, network__deep_supervision=False)
     assert [bool(weights[f"heads.{layer}"].any()) for layer in range(3)] == [False, False, True]
     assert all(trained(train)[f"heads.{layer}"].any() for layer in range(3))
+
+
+def test_in_a_crowd_a_step_reads_one_batch_and_runs_the_decoders_of_those_who_saw_it(monkeypatch):
+    random = torch.Generator().manual_seed(0)
+    gaze, viewed = torch.rand(30, 200, 8, 8, generator=random) / 32, torch.rand(30, 200, generator=random) < 0.03
+    viewed[0] = False  # nobody in the pool saw this image
+    taken, decoded, decode = [], [], training.MultiTaskCNN.decode
+
+    class Gaze:
+        def __len__(self):
+            return len(gaze)
+
+        def __getitem__(self, rows):
+            taken.append(rows)
+            return gaze[rows]
+
+    def counted(cnn, features, decoders, deep):
+        decoded.append(decoders.shape[:2].numel())
+        return decode(cnn, features, decoders, deep)
+
+    monkeypatch.setattr(training.MultiTaskCNN, "decode", counted)
+    crowd = Scenes({"gaze": Gaze(), "viewed": viewed, "usm": gaze.mean(1)})
+    trainer = training.Trainer(crowd, validate({"network.image": False}), torch.device("cpu"))
+    for _ in range(4):
+        trainer.step()
+        saw_it = viewed[taken[-1]].any(0)
+        assert torch.equal(trainer.network.heads[2].grad.flatten(1).any(1), saw_it)
+    assert [len(rows) for rows in taken] == 4 * [9]
+    assert sum(decoded) == viewed[torch.cat(taken)].sum()

@@ -1,12 +1,28 @@
 """The multi-task CNN: one shared encoder, and a three-layer decoder for each pool viewer."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import mse_loss
+
+from fpsp_ray.core.maps import bilinear
 
 DECODER_LAYERS = 3
 USM_CHANNELS = 5
-BLOCK_VALUES = {"cpu": 200_000, "cuda": 200_000_000}  # activations in one layer of a block
+# Activations in one layer of the decoders that run together. On the CPU, they must stay in the cache.
+BLOCK_VALUES, GPU_BLOCK_VALUES = 400_000, 50_000_000
+
+
+class Batch(NamedTuple):
+    """Each of n images has S places for the viewers who saw it. The places that are left over come last."""
+
+    usm: Tensor  # (n, H, W)
+    pixels: Tensor | None  # (n, 3, H, W)
+    viewers: Tensor  # (n, S)
+    present: Tensor  # (n, S): False for a place that is left over
+    differences: Tensor  # (n, S, H, W): the true Δ
 
 
 class MultiTaskCNN(nn.Module):
@@ -32,7 +48,7 @@ class MultiTaskCNN(nn.Module):
         self.heads = nn.ParameterList(torch.zeros(viewers, 1, decoder_width) for _ in range(DECODER_LAYERS))
 
     def encode(self, usm: Tensor, pixels: Tensor | None) -> Tensor:
-        """(n, H, W) and (n, 3, H, W) to (width, n × H × W)."""
+        """(n, H, W) and (n, 3, H, W) to (n, width, cells)."""
         height, width = usm.shape[1:]
         # Position and slope are given outright: a viewer's spatial bias and offset are nearly linear in them.
         y = torch.linspace(-2, 2, height, device=usm.device)[:, None].expand_as(usm)
@@ -40,65 +56,74 @@ class MultiTaskCNN(nn.Module):
         slope_y, slope_x = torch.gradient(2 * torch.log(usm + 0.3), dim=(1, 2))
         channels = [usm.sqrt() - 1, slope_x, slope_y, x, y, *([] if pixels is None else (pixels / 64 - 2).unbind(1))]
         stem = self.stem(torch.stack(channels, -1).permute(0, 3, 1, 2)).relu_()
-        features = self.detail(stem) + interpolate(self.context(stem), (height, width), mode="bilinear")
-        return features.transpose(0, 1).flatten(1)
+        return (self.detail(stem) + bilinear(self.context(stem), (height, width))).flatten(2)
 
-    def _hidden(self, features: Tensor) -> list[Tensor]:
-        """Each decoder layer's activations: three of (P, decoder_width, cells)."""
-        first = torch.addmm(self.biases[0].flatten(0, 1), self.weights[0].flatten(0, 1), features)
-        hidden = [first.relu_().unflatten(0, self.weights[0].shape[:2])]
+    def _decoders(self) -> Tensor:
+        """(P, D): each viewer's parameters in one row, so that viewers are picked by one index."""
+        return torch.cat([parameter.flatten(1) for parameter in (*self.weights, *self.biases, *self.heads)], 1)
+
+    def _unpacked(self, decoders: Tensor) -> tuple[list[Tensor], ...]:
+        """The weights, biases and heads in rows of `_decoders`."""
+        shapes = [parameter.shape[1:] for parameter in (*self.weights, *self.biases, *self.heads)]
+        columns = decoders.split([shape.numel() for shape in shapes], 1)
+        parts = [part.unflatten(1, shape) for part, shape in zip(columns, shapes, strict=True)]
+        return parts[:DECODER_LAYERS], parts[DECODER_LAYERS:-DECODER_LAYERS], parts[-DECODER_LAYERS:]
+
+    def decode(self, features: Tensor, decoders: Tensor, deep: bool) -> list[Tensor]:
+        """From (n, width, cells) and (n, S, D), each head's output (n, S, cells). Unless `deep`, the last one's."""
+        images, places = decoders.shape[:2]
+        weights, biases, heads = self._unpacked(decoders.flatten(0, 1))
+        # An image's viewers share their input, so their first layers are one product.
+        first = weights[0].reshape(images, -1, features.shape[1])
+        first = torch.baddbmm(biases[0].reshape(images, -1, 1), first, features).relu_()
+        hidden = [first.view(images * places, -1, features.shape[2])]
         for layer in range(1, DECODER_LAYERS):
-            hidden.append(torch.baddbmm(self.biases[layer], self.weights[layer], hidden[-1]).relu_())
-        return hidden
+            hidden.append(torch.baddbmm(biases[layer], weights[layer], hidden[-1]).relu_())
+        layers = range(DECODER_LAYERS) if deep else [-1]
+        return [torch.bmm(heads[layer], hidden[layer]).view(images, places, -1) for layer in layers]
+
+    def _places_at_once(self, usm: Tensor) -> int:
+        values = BLOCK_VALUES if usm.is_cpu else GPU_BLOCK_VALUES
+        return max(1, values // (self.biases[0].shape[1] * usm.numel()))
 
     def forward(self, usm: Tensor, pixels: Tensor | None) -> Tensor:
         """Δ̂ of the last layer: (P, n, H, W)."""
-        return (self.heads[-1] @ self._hidden(self.encode(usm, pixels))[-1]).view(-1, *usm.shape) * _gate(usm)
-
-    def backpropagate(
-        self, usm: Tensor, pixels: Tensor | None, differences: Tensor, weight: Tensor, deep: bool
-    ) -> Tensor:
-        """Eq. 1 against the true Δ (P, n, H, W), with each trial counted by `weight` (P, n). Sets every `grad`.
-
-        Through autograd, the decoders' activations fall out of the processor's cache and a step takes twice as long.
-        So their gradients are written out here, and taken a block of cells at a time.
-        """
         features = self.encode(usm, pixels)
-        for parameter in self.parameters():
-            parameter.grad = torch.zeros_like(parameter)
-        weights = weight[..., None, None].expand_as(differences)
-        columns = features.detach(), _gate(usm).flatten(), differences.flatten(1)[:, None], weights.flatten(1)[:, None]
-        cells = max(64, BLOCK_VALUES[usm.device.type] // self.biases[0].numel())
-        blocks = zip(*(column.split(cells, -1) for column in columns), strict=True)
-        losses, slopes = zip(*(self._backpropagate_block(deep, *block) for block in blocks), strict=True)
-        features.backward(torch.cat(slopes, 1))
-        return torch.stack(losses).sum()
+        blocks = self._decoders().expand(len(usm), -1, -1).split(self._places_at_once(usm), 1)
+        outputs = torch.cat([self.decode(features, decoders, deep=False)[0] for decoders in blocks], 1)
+        return outputs.transpose(0, 1).unflatten(2, usm.shape[1:]) * _gate(usm)
 
-    @torch.no_grad()
-    def _backpropagate_block(
-        self, deep: bool, features: Tensor, gate: Tensor, differences: Tensor, weight: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The loss on these cells, and its gradient by the features."""
-        hidden, loss, last = self._hidden(features), features.new_zeros(()), DECODER_LAYERS - 1
-        for layer in range(last, -1, -1):
-            weights, head, active = self.weights[layer], self.heads[layer], hidden[layer]
-            if deep or layer == last:
-                error = (head @ active).mul_(gate).sub_(differences)
-                weighted = error * weight
-                loss += error.flatten() @ weighted.flatten()
-                by_output = weighted.mul_(2 * gate)
-                head.grad += by_output @ active.mT
-                if layer == last:
-                    slope = head.mT * by_output  # (P, decoder_width, cells): the gradient by this layer's activations
-                else:
-                    slope.addcmul_(head.mT, by_output)
-            torch.ops.aten.threshold_backward(slope, active, 0, grad_input=slope)  # the ReLU's, in place
-            self.biases[layer].grad += slope.sum(2, keepdim=True)
-            if layer:
-                weights.grad += slope @ hidden[layer - 1].mT
-                slope = weights.mT @ slope
-        weights.grad += (slope.flatten(0, 1) @ features.T).view_as(weights)
-        return loss, weights.flatten(0, 1).T @ slope.flatten(0, 1)
+    def backpropagate(self, batch: Batch, deep: bool, scale: float = 1) -> Tensor:
+        """Eq. 1, times `scale`. Sets every `grad`.
+
+        The decoders go forward and back a block at a time, and then their gradients go through the encoder together.
+        """
+        self.zero_grad()
+        features, decoders = self.encode(batch.usm, batch.pixels), self._decoders()[batch.viewers]
+        by_features, by_decoders = torch.zeros_like(features), torch.zeros_like(decoders)
+        gate = _gate(batch.usm).flatten(1)[:, None] * batch.present[..., None]
+        differences = batch.differences.flatten(2).where(batch.present[..., None], 0)
+        total = features.new_zeros(())
+        for images, places in self._blocks(batch):
+            inputs = features[images].detach().requires_grad_(), decoders[images, places].detach().requires_grad_()
+            estimates = (output * gate[images, places] for output in self.decode(*inputs, deep))
+            errors = [mse_loss(estimate, differences[images, places], reduction="sum") for estimate in estimates]
+            loss = scale * torch.stack(errors).sum()
+            by_these_features, by_decoders[images, places] = torch.autograd.grad(loss, inputs)
+            by_features[images] += by_these_features
+            total += loss.detach()
+        torch.autograd.backward([features, decoders], [by_features, by_decoders])
+        return total
+
+    def _blocks(self, batch: Batch) -> Iterator[tuple[slice, slice]]:
+        """Images and places. The CPU takes one image's viewers at a time, and a GPU all that it can."""
+        if batch.usm.is_cpu:
+            parts = [(slice(i, i + 1), count) for i, count in enumerate(batch.present.sum(1).tolist())]
+        else:
+            parts = [(slice(None), batch.present.shape[1])]
+        for images, count in parts:
+            size = self._places_at_once(batch.usm[images])
+            yield from ((images, slice(start, min(start + size, count))) for start in range(0, count, size))
 
 
 def _gate(usm: Tensor) -> Tensor:

@@ -2,19 +2,22 @@
 
 import math
 import time
+from functools import partial
 
 import torch
 import torch.distributed as distributed
 from torch import Tensor
 
+from fpsp_ray.core.batching import in_batches, replayed
 from fpsp_ray.core.declarations import Input, Job, layer, model
 from fpsp_ray.core.scenes import Scenes, Tensors
 from fpsp_ray.core.seeding import seeded
 from fpsp_ray.core.settings import Settings
-from fpsp_ray.methods.fpsp.network import MultiTaskCNN
+from fpsp_ray.methods.fpsp.network import Batch, MultiTaskCNN
 
 PIXELS = Input("pixels", when=lambda settings: settings.network.image)
 CHECKPOINT_SECONDS = 10
+GPU_BATCH_MAPS = 1024  # predicted at once
 # The paper gives no scale for its maps. At this one, its learning rate trains steadily.
 LOSS_SCALE = 100
 
@@ -34,23 +37,24 @@ def _build(viewers: int, settings: Settings) -> MultiTaskCNN:
     return MultiTaskCNN(viewers, settings.network.width, settings.network.decoder_width, settings.network.image)
 
 
-def _inputs(scenes: Scenes, device: torch.device) -> tuple[Tensor, Tensor | None]:
-    usm = scenes["usm"].to(device)
-    return usm * usm[0].numel(), scenes["pixels"].to(device) if "pixels" in scenes else None
+def _inputs(scenes: Scenes) -> tuple[Tensor, Tensor | None]:
+    usm = scenes["usm"]
+    return usm * usm.shape[1:].numel(), scenes["pixels"] if "pixels" in scenes else None  # noqa: SIM401
 
 
 class Trainer:
     """One network in training. Inside a process group, each worker takes its share of every batch."""
 
     def __init__(self, train: Scenes, settings: Settings, device: torch.device) -> None:
-        self.settings, self.device, self.done = settings, device, 0
-        self.usm, self.pixels = _inputs(train, device)
-        self.gaze, self.viewed = train["gaze"].to(device), train["viewed"].to(device)
+        self.train, self.settings, self.device, self.done = train, settings, device, 0
+        self.places = int(train["viewed"].sum(1).max())
         with seeded(settings.seed):
-            self.network = _build(self.gaze.shape[1], settings).to(device)
+            self.network = _build(train["viewed"].shape[1], settings).to(device)
             count = settings.train.steps * settings.train.batch
             epochs = [torch.randperm(len(train)) for _ in range(math.ceil(count / len(train)))]
-        self.batches = torch.cat(epochs)[:count].view(settings.train.steps, -1).to(device)
+        self.batches = torch.cat(epochs)[:count].view(settings.train.steps, -1)
+        scale = LOSS_SCALE / (train.take(slice(1))["usm"].numel() * settings.train.batch)
+        self.backpropagate = replayed(partial(self._backpropagate, scale), device)
         self.parallel = distributed.is_initialized()
         if self.parallel:
             self.batches = self.batches[:, distributed.get_rank() :: distributed.get_world_size()]
@@ -60,13 +64,28 @@ class Trainer:
             else torch.optim.Adam(self.network.parameters(), fused=True)
         )
 
+    def batch(self, rows: Tensor) -> tuple[Tensor | None, ...]:
+        """The USM, the pixels, and of only the viewers who saw each image: who they are, `viewed` and `gaze`."""
+        scenes = self.train.take(rows)
+        present, viewers = (part[:, : self.places] for part in scenes["viewed"].sort(descending=True, stable=True))
+        gaze = scenes["gaze"]
+        trials = (torch.arange(len(rows))[:, None] * gaze.shape[1] + viewers).flatten()
+        return (
+            *_inputs(scenes),
+            viewers,
+            present,
+            gaze.flatten(0, 1).index_select(0, trials).unflatten(0, viewers.shape),
+        )
+
+    def _backpropagate(
+        self, scale: float, usm: Tensor, pixels: Tensor | None, viewers: Tensor, present: Tensor, gaze: Tensor
+    ) -> Tensor:
+        differences = gaze * usm.shape[1:].numel() - usm[:, None] * self.settings.network.residual
+        batch = Batch(usm, pixels, viewers, present, differences)
+        return self.network.backpropagate(batch, self.settings.network.deep_supervision, scale)
+
     def step(self) -> None:
-        rows, cells = self.batches[self.done], self.usm[0].numel()
-        usm = self.usm[rows]
-        differences = (self.gaze[rows] * cells - usm[:, None] * self.settings.network.residual).transpose(0, 1)
-        weight = self.viewed[rows].T * (LOSS_SCALE / (cells * self.settings.train.batch))  # 0 for a missing trial
-        pixels = None if self.pixels is None else self.pixels[rows]
-        loss = self.network.backpropagate(usm, pixels, differences, weight, self.settings.network.deep_supervision)
+        loss = self.backpropagate(*self.batch(self.batches[self.done]))
         if self.parallel:
             self._add_up(loss)
         if not loss.isfinite():
@@ -78,9 +97,10 @@ class Trainer:
     def _add_up(self, loss: Tensor) -> None:
         """The gradients, and the loss too, so that all workers see it diverge at the same step."""
         gradients = [loss, *(weight.grad for weight in self.network.parameters() if weight.grad is not None)]
-        total = torch.nn.utils.parameters_to_vector(gradients)
+        total = torch.cat([gradient.flatten() for gradient in gradients])
         distributed.all_reduce(total)
-        torch.nn.utils.vector_to_parameters(total, gradients)
+        for gradient, summed in zip(gradients, total.split([own.numel() for own in gradients]), strict=True):
+            gradient.copy_(summed.view_as(gradient))
 
     def weights(self) -> Tensors:
         return {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
@@ -120,10 +140,15 @@ def network(train: Scenes, settings: Settings, job: Job) -> Tensors:
 @torch.no_grad()
 def _refuse_blown_up(trainer: Trainer) -> None:
     """A loss can explode and stay finite. No true difference exceeds a map with all its mass in one cell."""
-    rows = slice(trainer.settings.train.batch)
-    estimate = trainer.network(trainer.usm[rows], None if trainer.pixels is None else trainer.pixels[rows])
-    if not estimate.abs().max() <= trainer.usm[0].numel():
+    usm, pixels = _inputs(trainer.train.take(slice(trainer.settings.train.batch)))
+    estimates = in_batches(partial(_maps, trainer.network, False), [usm, pixels], trainer.device, 1)
+    if not all(estimate.abs().max() <= 1 for estimate in estimates):
         raise Diverged("The loss diverged: the network's maps are out of all range. Lower train.rate.")
+
+
+def _maps(cnn: MultiTaskCNN, residual: bool, usm: Tensor, pixels: Tensor | None) -> Tensor:
+    """(n, P, H, W), on the scale of maps that sum to 1."""
+    return (cnn(usm, pixels) + usm * residual).transpose(0, 1) / usm.shape[1:].numel()
 
 
 @layer(network, "usm", PIXELS, reads=("network",), gpu=True)
@@ -131,12 +156,14 @@ def _refuse_blown_up(trainer: Trainer) -> None:
 def predicted(scenes: Scenes, settings: Settings, job: Job) -> Tensor:
     """Eq. 2: (n, P, H, W). It can go negative; the finishing step clips after the blend."""
     weights = scenes.models["network"]
-    cnn = _build(len(weights["heads.0"]), settings).to(job.device)
+    viewers = len(weights["heads.0"])
+    with seeded(0):  # so that the caller's random numbers are left alone
+        cnn = _build(viewers, settings)
     cnn.load_state_dict(weights)
-    maps = torch.empty(len(scenes), len(weights["heads.0"]), *scenes["usm"].shape[1:])
-    for start in range(len(scenes)):
-        usm, pixels = _inputs(scenes.take(slice(start, start + 1)), job.device)
-        scaled = cnn(usm, pixels) + usm * settings.network.residual
-        maps[start : start + 1] = scaled.transpose(0, 1) / usm[0].numel()
-        job.report(start / len(scenes))
+    predict = partial(_maps, cnn.to(job.device), settings.network.residual)
+    usm, pixels = _inputs(scenes)
+    maps = torch.empty(len(usm), viewers, *usm.shape[1:])
+    for image, own in enumerate(in_batches(predict, [usm, pixels], job.device, max(1, GPU_BATCH_MAPS // viewers))):
+        maps[image] = own
+        job.report((image + 1) / len(maps))
     return maps
