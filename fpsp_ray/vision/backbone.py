@@ -1,6 +1,5 @@
 """The `tokens` layer: patch features of a frozen backbone, which the readout and the viewer model share."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,51 +10,51 @@ from torch.nn import functional
 from fpsp_ray.core.declarations import Reader, reader
 from fpsp_ray.core.settings import Settings
 from fpsp_ray.errors import UserError
-from fpsp_ray.vision.frozen import fastest_precision, pretrained, stretched
+from fpsp_ray.vision.frozen import Frozen, stretched
+from fpsp_ray.vision.weights import pretrained, timm_digest
 
 INPUT = 336, 448  # every image is stretched over this, as its maps are over the grid
 PATCHES = 24, 32
 DEPTHS = 1 / 2, 5 / 6, 1  # which blocks are read, as shares of the backbone's depth
 COLOUR_PATCHES = 12, 16
 COLOUR_PIXELS_PER_PATCH = 4
+REMEDY = "Set backbone.model to a timm name, or to `colour`, which needs no download."
 
 
-@reader(reads=("backbone",))
+def _digest(name: str) -> str:
+    return name if name == "colour" else timm_digest(name, REMEDY)
+
+
+@reader(reads=("backbone", "precision"), gpu=True, weights={"backbone.model": _digest})
 def tokens(settings: Settings) -> Reader:
     """Each image as (D, h, w) in float16."""
     name = settings.backbone.model
-    return colour if name == "colour" else _load(name)
-
-
-def _load(name: str) -> "Backbone":
-    remedy = "Set backbone.model to a timm name, or to `colour`, which needs no download."
+    if name == "colour":
+        return colour
     try:
-        network = pretrained(name, remedy, img_size=INPUT)
+        network = pretrained(name, REMEDY, img_size=INPUT)
     except TypeError:  # convolutional networks take any size, and have no such argument
-        network = pretrained(name, remedy)
+        network = pretrained(name, REMEDY)
     if not hasattr(network, "forward_intermediates"):
-        raise UserError(f"The backbone {name!r} does not expose its inner features. {remedy}")
-    return Backbone(network.eval())
+        raise UserError(f"The backbone {name!r} does not expose its inner features. {REMEDY}")
+    return patch_reader(network, settings.precision)
 
 
-@dataclass(frozen=True, eq=False)
-class Backbone:
-    network: nn.Module
+def patch_reader(network: Any, precision: str | None) -> Reader:
+    config = network.pretrained_cfg
+    return Frozen(_Patches(network), INPUT, precision, config["mean"], config["std"])
 
-    @torch.no_grad()
-    def __call__(self, images: list[np.ndarray], device: torch.device) -> list[Tensor]:
-        self.network.to(device)
-        with fastest_precision(device):
-            # One at a time, because a product's rounding depends on the size of its batch.
-            return [self._read(stretched(image, INPUT).to(device)).half().cpu() for image in images]
 
-    def _read(self, pixels: Tensor) -> Tensor:
-        network: Any = self.network
-        mean, std = (pixels.new_tensor(network.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
-        stages = network.forward_intermediates((pixels - mean) / std, norm=True, intermediates_only=True)
+class _Patches(nn.Module):
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        stages = self.network.forward_intermediates(pixels, norm=True, intermediates_only=True)
         chosen = sorted({max(1, round(depth * len(stages))) - 1 for depth in DEPTHS})
         resized = [functional.interpolate(stages[i].float(), PATCHES, mode="bilinear", antialias=True) for i in chosen]
-        return torch.cat(resized, 1)[0]
+        return torch.cat(resized, 1)
 
 
 def colour(images: list[np.ndarray], device: torch.device) -> list[Tensor]:
@@ -65,7 +64,7 @@ def colour(images: list[np.ndarray], device: torch.device) -> list[Tensor]:
 
 def _colour(image: np.ndarray) -> Tensor:
     height, width = (side * COLOUR_PIXELS_PER_PATCH for side in COLOUR_PATCHES)
-    red, green, blue = stretched(image, (height, width))[0]
+    red, green, blue = stretched(image, (height, width)) / 255
     opponents = torch.stack([(red + green + blue) / 3, red - green, (red + green) / 2 - blue])
     hues = torch.stack([red - green.maximum(blue), green - red.maximum(blue), blue - red.maximum(green)])
     hues = torch.cat([hues, (red.minimum(green) - blue)[None]]).relu()

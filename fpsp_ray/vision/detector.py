@@ -2,31 +2,30 @@
 
 import os
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pooch
 import torch
 from torch import Tensor
 
 from fpsp_ray.core.declarations import Reader, reader
 from fpsp_ray.core.settings import Settings
 from fpsp_ray.errors import UserError
+from fpsp_ray.files import file_digest
+from fpsp_ray.vision.weights import DEFAULT_WEIGHTS, DETECTOR_DIGEST, home, users_file
 
-DEFAULT_WEIGHTS = "yolo26n.pt"
 MAX_BOXES = 100
-BATCH = {"cpu": 2, "cuda": 32}
+GPU_BATCH = 8
 NMS_LIMIT_MS = 2000
 
 
 def _ultralytics() -> Any:
     # No analytics, no pip at run time, and no settings left in the user's home.
     os.environ.update(YOLO_AUTOINSTALL="false", YOLO_OFFLINE="1", YOLO_VERBOSE="false")
-    home = pooch.os_cache("fpsp_ray")
-    home.mkdir(parents=True, exist_ok=True)
-    os.environ["YOLO_CONFIG_DIR"] = str(home)
+    home().mkdir(parents=True, exist_ok=True)
+    os.environ["YOLO_CONFIG_DIR"] = str(home())
     threads = torch.get_num_threads()
     import ultralytics
 
@@ -34,16 +33,40 @@ def _ultralytics() -> Any:
     return ultralytics
 
 
-def _fetch(asked: str | None) -> Path:
-    """A file of the user's, or else one of ultralytics' released models, downloaded once by its own code."""
-    if asked and (given := Path(asked).expanduser()).is_file():
-        return given
-    name = asked or DEFAULT_WEIGHTS
-    if (kept := pooch.os_cache("fpsp_ray") / name).is_file():
+def _is_default(asked: str | None) -> bool:
+    return not asked or (asked == DEFAULT_WEIGHTS and not Path(asked).is_file())
+
+
+def _digest(asked: str | None) -> str:
+    return DETECTOR_DIGEST if _is_default(asked) else file_digest(_file(asked))
+
+
+def _file(asked: str | None) -> Path:
+    """A file of the user's, or else one of ultralytics' released models."""
+    if not asked or _is_default(asked):
+        file = _released(DEFAULT_WEIGHTS)
+        if file_digest(file) != DETECTOR_DIGEST:
+            raise UserError(
+                f"{file} is not the {DEFAULT_WEIGHTS} that this version is pinned to. Delete it, to download it "
+                f"again. To use it as it is, pass detector.weights={file}."
+            )
+        return file
+    if Path(asked).name == asked and not Path(asked).is_file() and _is_released(asked):
+        return _released(asked)
+    return users_file("detector.weights", asked)
+
+
+def _is_released(name: str) -> bool:
+    if not name.endswith(".pt"):
+        return False
+    return (home() / name).is_file() or name in _ultralytics().utils.downloads.GITHUB_ASSETS_NAMES
+
+
+def _released(name: str) -> Path:
+    """Downloaded once, by ultralytics' own code."""
+    if (kept := home() / name).is_file():
         return kept
     downloads = _ultralytics().utils.downloads
-    if name not in downloads.GITHUB_ASSETS_NAMES:
-        raise UserError(f"detector.weights={name} is neither a file nor a model that ultralytics publishes.")
     try:
         with tempfile.TemporaryDirectory(dir=kept.parent) as aside:
             Path(downloads.attempt_download_asset(Path(aside) / name, retry=0)).replace(kept)
@@ -55,7 +78,16 @@ def _fetch(asked: str | None) -> Path:
     return kept
 
 
-@dataclass
+def _onnx_device(device: torch.device) -> torch.device:
+    """Only onnxruntime's GPU build has the CUDA provider."""
+    import onnxruntime
+
+    if device.type == "cuda" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        return torch.device("cuda", device.index or 0)  # the provider wants a number
+    return torch.device("cpu")
+
+
+@dataclass(eq=False, repr=False)
 class _Detector:
     """Holds the weights as bytes, which travel to workers that share no disk with the driver."""
 
@@ -63,31 +95,36 @@ class _Detector:
     weights: bytes
     confidence: float
     model: Any = None
+    device: torch.device = field(init=False)
     batch: int = 1
 
-    def _predict(self, images: list[np.ndarray], device: torch.device) -> list[Any]:
+    def _predict(self, images: list[np.ndarray]) -> list[Any]:
+        """Of images with one shape. A batch is filled up with copies, because rounding depends on its size."""
         bgr = [np.ascontiguousarray(image[..., ::-1]) for image in images]
-        results = self.model.predict(bgr, device=device, conf=self.confidence, max_det=MAX_BOXES, verbose=False)
+        bgr += bgr[-1:] * (self.batch - len(images))
+        results = self.model.predict(bgr, device=self.device, conf=self.confidence, max_det=MAX_BOXES, verbose=False)
         # Past its time limit, NMS leaves the rest of a batch without boxes, and only warns.
         if len(images) > 1 and sum(result.speed["postprocess"] for result in results) > NMS_LIMIT_MS:
-            return [self._predict([image], device)[0] for image in images]
-        return results
+            return [self._predict([image])[0] for image in images]
+        return results[: len(images)]
 
     def _load(self, device: torch.device) -> None:
-        threads = torch.get_num_threads()
+        threads, suffix = torch.get_num_threads(), Path(self.name).suffix.lower()
+        self.device = _onnx_device(device) if suffix == ".onnx" else device
         with tempfile.TemporaryDirectory() as folder:
-            (file := Path(folder) / self.name).write_bytes(self.weights)
+            # Under a name such as yolov3.pt, ultralytics would load its stock model in place of this one.
+            (file := Path(folder) / f"user{suffix}").write_bytes(self.weights)
             try:
                 self.model = _ultralytics().YOLO(file)
-                if self._predict([np.zeros((32, 32, 3), np.uint8)], device)[0].boxes is None:
+                if self._predict([np.zeros((32, 32, 3), np.uint8)])[0].boxes is None:
                     raise ValueError("it gives no boxes")
             except Exception as error:  # each format's loader has errors of its own
                 raise UserError(f"ultralytics cannot run {self.name} ({error}). Check detector.weights.") from error
         torch.set_num_threads(threads)
         backend = self.model.predictor.model.backend
-        if file.suffix == ".pt" or backend.dynamic:
-            self.batch = BATCH[device.type]
-        if file.suffix == ".onnx" and device.type == "cpu":
+        if self.device.type != "cpu" and (suffix == ".pt" or backend.dynamic):
+            self.batch = GPU_BATCH
+        if suffix == ".onnx" and self.device.type == "cpu":
             import onnxruntime
 
             # Left alone, every worker's session would spin on every core.
@@ -103,12 +140,12 @@ class _Detector:
         for shape in {image.shape for image in images}:
             alike = torch.tensor([i for i, image in enumerate(images) if image.shape == shape])
             for batch in alike.split(self.batch):
-                for i, result in zip(batch, self._predict([images[i] for i in batch], device), strict=True):
+                for i, result in zip(batch, self._predict([images[i] for i in batch]), strict=True):
                     boxes[i, : len(result)] = torch.cat([result.boxes.xyxyn, result.boxes.cls[:, None]], 1).cpu()
         return list(boxes)
 
 
-@reader(reads=("detector",))
+@reader(reads=("detector",), gpu=True, weights={"detector.weights": _digest})
 def detections(settings: Settings) -> Reader:
-    file = _fetch(settings.detector.weights)
+    file = _file(settings.detector.weights)
     return _Detector(file.name, file.read_bytes(), settings.detector.confidence)

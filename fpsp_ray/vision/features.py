@@ -11,14 +11,19 @@ from fpsp_ray.core.declarations import Reader, reader
 from fpsp_ray.core.settings import Settings
 from fpsp_ray.errors import UserError
 from fpsp_ray.vision.backbone import colour
-from fpsp_ray.vision.frozen import Frozen, pretrained
+from fpsp_ray.vision.frozen import Frozen
+from fpsp_ray.vision.weights import pretrained, timm_digest
 
 INPUT = 224, 224
 COLOUR_PATCHES = 6, 8  # about as many as a network gives: the baselines compare every pair
 REMEDY = "Set features.model to the timm name of a convolutional network, or to `colour`, which needs no download."
 
 
-@reader(reads=("features",))
+def _digest(name: str) -> str:
+    return name if name == "colour" else timm_digest(name, REMEDY)
+
+
+@reader(reads=("features", "precision"), gpu=True, weights={"features.model": _digest})
 def features(settings: Settings) -> Reader:
     """Each image as (D, h, w) in float16."""
     name = settings.features.model
@@ -27,7 +32,8 @@ def features(settings: Settings) -> Reader:
     network = pretrained(name, REMEDY)
     if not _gives_feature_maps(network):
         raise UserError(f"{name!r} is not a convolutional network. {REMEDY}")
-    return Frozen(_Trunk(network), INPUT, network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
+    config = network.pretrained_cfg
+    return Frozen(_Trunk(network), INPUT, settings.precision, config["mean"], config["std"])
 
 
 @torch.no_grad()

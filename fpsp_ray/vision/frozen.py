@@ -1,53 +1,48 @@
-"""What the pretrained networks share, and a fixed convolutional one as a Reader."""
+"""A fixed network as a Reader."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from fpsp_ray.errors import UserError
+from fpsp_ray.core.batching import in_batches
+from fpsp_ray.core.devices import best_precision
 
-
-def pretrained(name: str, remedy: str, **options: Any) -> Any:
-    import timm
-
-    try:
-        return timm.create_model(name, pretrained=True, num_classes=0, **options)
-    except TypeError:
-        raise
-    except Exception as error:  # timm, the hub and its HTTP client share no base class
-        raise UserError(f"Cannot load {name!r}: {error}. {remedy}") from error
+GPU_BATCH = 16
 
 
 def stretched(image: np.ndarray, shape: tuple[int, int]) -> Tensor:
-    """(1, 3, height, width) in 0–1."""
-    pixels = np.array(Image.fromarray(image).resize(shape[::-1], Image.Resampling.BICUBIC))
-    return torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
-
-
-def fastest_precision(device: torch.device) -> torch.autocast:
-    """Bfloat16 on a processor that has it in hardware. Emulated, it is slower than float32."""
-    enabled = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+    """(3, height, width) in uint8."""
+    return torch.from_numpy(np.array(Image.fromarray(image).resize(shape[::-1], Image.Resampling.BICUBIC))).movedim(
+        2, 0
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class Frozen:
+    """Gives the network's output for each image, in float16."""
+
     network: nn.Module
     shape: tuple[int, int]
+    precision: str | None  # None is the device's best
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)  # ImageNet's
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
     @torch.no_grad()
     def __call__(self, images: list[np.ndarray], device: torch.device) -> list[Tensor]:
+        if not images:
+            return []
         network = self.network.eval().to(device)
-        mean, std = torch.tensor([self.mean, self.std])[..., None, None]
-        inputs = (
-            ((stretched(image, self.shape) - mean) / std).to(device, memory_format=torch.channels_last)
-            for image in images
-        )
-        with fastest_precision(device):
-            return [network(pixels)[0].half().contiguous().cpu() for pixels in inputs]
+        mean, std = torch.tensor([self.mean, self.std], device=device)[..., None, None]
+
+        def read(pixels: Tensor) -> Tensor:
+            inputs = ((pixels / 255 - mean) / std).contiguous(memory_format=torch.channels_last)
+            return network(inputs).half().contiguous()
+
+        pixels = torch.stack([stretched(image, self.shape) for image in images])
+        halved = (self.precision or best_precision(device.type)) == "bfloat16"
+        with torch.autocast(device.type, torch.bfloat16) if halved else nullcontext():
+            return list(in_batches(read, [pixels], device, GPU_BATCH))

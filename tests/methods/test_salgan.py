@@ -74,7 +74,7 @@ def test_the_random_encoder_is_the_same_every_time():
 def test_a_timm_vgg_is_cut_before_its_last_pooling(monkeypatch):
     small = timm.models.VGG(5 * [8, "M"], num_classes=0, mlp_ratio=1 / 8)
     monkeypatch.setattr(timm, "create_model", lambda *_, **__: small)
-    assert salgan.salgan_codes(DEFAULTS)([IMAGE], CPU)[0].shape == (8, 12, 16)
+    assert salgan.salgan_codes(validate({"salgan.encoder": "vgg11"}))([IMAGE], CPU)[0].shape == (8, 12, 16)
 
 
 @pytest.mark.parametrize("name", ["resnet18", "vgg_of_no_size"])
@@ -122,5 +122,5 @@ def test_a_bad_file_is_refused_by_name(generator, tmp_path):
     save_file(weights | {"conv2_2.bias": torch.ones(3)}, tmp_path / "misshapen.safetensors")
     save_file(weights | {"output.bias": torch.tensor([torch.nan])}, tmp_path / "nan.safetensors")
     for path in [*tmp_path.iterdir(), tmp_path / "absent.safetensors"]:
-        with pytest.raises(UserError, match=f"(?s){path.name}.*salgan.weights"):
+        with pytest.raises(UserError, match=f"(?s)(?=.*{path.name}).*salgan.weights"):
             supplied(path)

@@ -41,9 +41,10 @@ def test_the_last_channels_are_timms_own_patch_features(untrained, monkeypatch):
     image = np.random.default_rng(0).integers(256, size=(*backbone.INPUT, 3), dtype=np.uint8)
     monkeypatch.setattr(backbone, "PATCHES", (21, 28))  # this network's own grid
     read = reader("test_vit")
-    mean, std = (np.array(read.network.pretrained_cfg[key]) for key in ("mean", "std"))
+    network = read.network.network.eval()
+    mean, std = (np.array(network.pretrained_cfg[key]) for key in ("mean", "std"))
     pixels = torch.from_numpy((image / 255 - mean) / std).float().permute(2, 0, 1)[None]
-    expected = read.network.forward_features(pixels)[0, 1:].T.reshape(-1, 21, 28)
+    expected = network.forward_features(pixels)[0, 1:].T.reshape(-1, 21, 28)
     torch.testing.assert_close(read([image], CPU)[0][-len(expected) :].float(), expected, atol=0.1, rtol=0)
 
 

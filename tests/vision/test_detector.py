@@ -22,7 +22,7 @@ def run(script, folder, *arguments):
     assert done.returncode == 0, done.stderr
 
 
-def test_torch_weights_load_and_others_are_refused_by_name(tmp_path):
+def test_the_users_own_torch_weights_load_and_others_are_refused_by_name(tmp_path):
     """Untrained, so this shows that the default's and the paper's architectures run, and not that they detect."""
     script = """
 import pytest
@@ -30,10 +30,19 @@ for name in ("yolo26n", "yolov3-tiny"):
     detector._ultralytics().YOLO(f"{name}.yaml").save("mine.pt")
     found = read("mine.pt", [np.zeros((40, 60, 3), np.uint8)] * 3, **{"detector.confidence": 1e-9})
     assert torch.stack(found).shape == (3, 100, 5) and (found[2][:, 4] >= 0).any()
+# Ultralytics swaps these names for its stock models, in a path without the letter u.
+import contextlib, os, tempfile
+tempfile.TemporaryDirectory = lambda: contextlib.nullcontext(".")
+detector._ultralytics().utils.downloads.safe_download = lambda *_, **__: pytest.fail("It asked for the stock model.")
+os.mkdir("own")
+for name in ("yolov3.pt", "yolov5s.pt"):
+    os.link("mine.pt", f"own/{name}")
+    theirs = read(f"own/{name}", [np.zeros((40, 60, 3), np.uint8)], **{"detector.confidence": 1e-9})
+    assert torch.equal(theirs[0], found[2])
 pathlib.Path("junk.pt").write_text("junk")
 with pytest.raises(UserError, match="cannot run junk.pt"):
     read("junk.pt", [])
-with pytest.raises(UserError, match="neither a file nor a model"):
+with pytest.raises(UserError, match="yolo99n.pt is not a file"):
     read("yolo99n.pt", [])
 """
     run(script, tmp_path)
@@ -45,7 +54,11 @@ root = pathlib.Path(sys.argv[1])
 desk, room = (read_image(root / f"data/osie/data/stimuli/{number}.jpg") for number in (1001, 1002))
 (alone,) = read(root / "weights/yolo11n.onnx", [room])
 mixed = read(root / "weights/yolo11n.onnx", [desk, room[:, :300], room])
-torch.testing.assert_close(mixed[2], alone, atol=1e-4, rtol=0)
+assert torch.equal(mixed[2], alone)
 assert 66 in mixed[0][:, 4] and 0 in alone[:, 4] and 62 in alone[:, 4]  # in COCO, a keyboard; a person and a tv
+import onnxruntime
+for provider, device in {"CPUExecutionProvider": "cpu", "CUDAExecutionProvider": "cuda:0"}.items():
+    onnxruntime.get_available_providers = lambda: [provider]
+    assert str(detector._onnx_device(torch.device("cuda"))) == device
 """
     run(script, tmp_path, shared)

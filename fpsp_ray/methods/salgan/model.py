@@ -1,7 +1,6 @@
 """The method `salgan`: fitted on the training split, and so not the SALICON model, or loaded from a user's file."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,14 +8,17 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from fpsp_ray.core.declarations import Input, Job, Reader, layer, model, needs, reader
-from fpsp_ray.core.maps import pool_mean, resize
+from fpsp_ray.core.maps import resize
 from fpsp_ray.core.scenes import Fit, Scenes, Shots, Tensors, from_layer
 from fpsp_ray.core.seeding import seeded
 from fpsp_ray.core.settings import Settings
 from fpsp_ray.errors import UserError
+from fpsp_ray.files import file_digest
 from fpsp_ray.methods.salgan import networks
 from fpsp_ray.methods.salgan.weights import load_generator
-from fpsp_ray.vision.frozen import Frozen, pretrained
+from fpsp_ray.methods.universal import recorded_usm
+from fpsp_ray.vision.frozen import Frozen
+from fpsp_ray.vision.weights import pretrained, timm_digest, users_file
 
 MAP = 48, 64  # a quarter of the input: the scale of the authors' content loss
 DECODER_WIDTHS = 64, 32, 16
@@ -30,16 +32,26 @@ ALPHA = 0.05  # the content loss's weight beside the adversarial one, as in the 
 REMEDY = "Set salgan.encoder to the timm name of a VGG, or to `random`, which needs no download."
 
 
-@reader(reads=("salgan.encoder",))
+def _vgg(name: str) -> str:
+    if not name.removeprefix("hf-hub:timm/").startswith("vgg"):
+        raise UserError(f"{name!r} is not a VGG. {REMEDY}")
+    return name
+
+
+def _encoder_digest(name: str) -> str:
+    return name if name == "random" else timm_digest(_vgg(name), REMEDY)
+
+
+@reader(reads=("salgan.encoder", "precision"), gpu=True, weights={"salgan.encoder": _encoder_digest})
 def salgan_codes(settings: Settings) -> Reader:
     """The encoder is frozen, so it runs once per image, whatever the split."""
     name = settings.salgan.encoder
     if name == "random":
         with seeded(0):
-            return Frozen(networks.encoder(RANDOM_WIDTHS), networks.INPUT)
-    if not name.startswith("vgg"):
-        raise UserError(f"{name!r} is not a VGG. {REMEDY}")
-    return Frozen(pretrained(name, REMEDY).features[:-1], networks.INPUT)  # without the last pooling
+            encoder = networks.encoder(RANDOM_WIDTHS)
+    else:
+        encoder = pretrained(_vgg(name), REMEDY).features[:-1]  # without the last pooling
+    return Frozen(encoder, networks.INPUT, settings.precision)
 
 
 def _decode(decoder: nn.Module, codes: Tensor, scale: Tensor) -> Tensor:
@@ -59,7 +71,7 @@ def salgan_decoder(train: Scenes, settings: Settings, job: Job) -> Tensors:
     """Cross-entropy against the pool's mean maps, and then the same beside a discriminator's verdict."""
     codes = train["salgan_codes"].to(job.device)
     pixels = resize(train["pixels"], MAP).to(job.device) / 255 - 0.5
-    truth = resize(pool_mean(train["gaze"], train["viewed"]), MAP)[:, None].to(job.device)
+    truth = resize(recorded_usm(train, settings), MAP)[:, None].to(job.device)
     truth = truth / truth.amax((2, 3), keepdim=True).clamp_min(1e-12)  # each cell is its own probability
     scale = torch.stack([code.float().square().mean() for code in codes]).mean().sqrt().clamp_min(1e-12)
     steps = settings.salgan.steps
@@ -103,9 +115,14 @@ def salgan_fitted(scenes: Scenes, settings: Settings) -> Tensor:
     return torch.cat([_decode(decoder, block, scale)[:, 0].sigmoid() for block in codes.split(BATCH)])
 
 
-@reader(reads=("salgan.weights",))
+def _generator_digest(path: str) -> str:
+    return file_digest(users_file("salgan.weights", path))
+
+
+@reader(reads=("salgan.weights", "precision"), gpu=True, weights={"salgan.weights": _generator_digest})
 def salgan_supplied(settings: Settings) -> Reader:
-    return partial(_generate, load_generator(Path(str(settings.salgan.weights))))
+    file = users_file("salgan.weights", settings.salgan.weights)
+    return partial(_generate, load_generator(file, settings.precision))
 
 
 def _generate(generator: Reader, images: list[np.ndarray], device: torch.device) -> list[Tensor]:

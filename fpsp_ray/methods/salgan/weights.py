@@ -18,13 +18,13 @@ CAFFE_MEAN = 123.68, 116.779, 103.939  # RGB in 0–255
 UNREADABLE = (OSError, ValueError, TypeError, RuntimeError, EOFError, BadZipFile, SafetensorError)
 
 
-def load_generator(path: Path) -> Frozen:
+def load_generator(path: Path, precision: str | None) -> Frozen:
     """A Reader of logits, (1, height, width)."""
     try:
         if path.suffix == ".npz":
             mean = tuple(level / 255 for level in CAFFE_MEAN)
-            return Frozen(_holding(_from_lasagne(path)), networks.INPUT, mean, 3 * (1 / 255,))
-        return Frozen(_holding(load_file(path)), networks.INPUT)
+            return Frozen(_holding(_from_lasagne(path)), networks.INPUT, precision, mean, 3 * (1 / 255,))
+        return Frozen(_holding(load_file(path)), networks.INPUT, precision)
     except (KeyError, *UNREADABLE) as error:
         raise UserError(
             f"Cannot load a SalGAN generator from {path} ({type(error).__name__}: {error}). Set salgan.weights to the "
