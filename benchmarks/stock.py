@@ -93,7 +93,7 @@ class LoopedCNN(nn.Module):
         self.heads = nn.ModuleList(nn.ModuleList(convolution(head[p], None) for head in ours.heads) for p in viewers)
 
     def loss(self, usm: Tensor, differences: Tensor) -> Tensor:
-        features = self.encoder.encode(usm, None).view(-1, *usm.shape).transpose(0, 1)
+        features = self.encoder.encode(usm, None).unflatten(2, usm.shape[1:])
         gate, total = usm.sqrt() + 0.1, torch.zeros((), device=usm.device)
         for layers, heads, difference in zip(self.layers, self.heads, differences, strict=True):
             hidden = features
@@ -104,11 +104,20 @@ class LoopedCNN(nn.Module):
 
 
 def blurred_map(x: np.ndarray, y: np.ndarray, size: np.ndarray, sigma: float, shape: tuple[int, int]) -> np.ndarray:
-    counts = np.zeros(size[::-1], np.float32)
-    np.add.at(counts, (y.astype(int), x.astype(int)), 1)
-    blurred = Image.fromarray(gaussian_filter(counts, sigma, mode="constant"))
-    small = np.asarray(blurred.resize(shape[::-1], Image.Resampling.BOX))
-    return small / small.sum()
+    """A histogram on the grid, then a blur. Each fixation moves to the centre of its cell."""
+    counts = np.histogram2d(y, x, shape, [(0, size[1]), (0, size[0])])[0]
+    blurred = gaussian_filter(counts, sigma * np.array(shape) / size[::-1], mode="constant")
+    return blurred / blurred.sum()
+
+
+@torch.no_grad()
+def patches(network: Any, image: np.ndarray, device: torch.device) -> Tensor:
+    """One image through DINOv2 in float32, at the same size and depths as the `tokens` layer."""
+    pixels = torch.from_numpy(np.array(Image.fromarray(image).resize((448, 336), Image.Resampling.BICUBIC)))
+    mean, std = (torch.tensor(network.pretrained_cfg[key], device=device) for key in ("mean", "std"))
+    inputs = ((pixels.to(device) / 255 - mean) / std).permute(2, 0, 1)[None]
+    stages = network.forward_intermediates(inputs, indices=[5, 9, 11], norm=True, intermediates_only=True)
+    return torch.cat(stages, 1)[0].half().cpu()
 
 
 # Run in a process of its own, start-up included: weights, a folder of images, and where to save the boxes.
