@@ -1,6 +1,7 @@
-"""Scoring on the CPU: the blend, `maps.finish` and the three functions of `metrics`, compiled into one kernel.
+"""Scoring on the CPU: the blend, `maps.finish`, and the functions of `metrics` or `fixation_metrics`, compiled.
 
 Each prediction goes through the same arithmetic in the same order, whatever is scored beside it.
+Numba's cache watches only this file, so save it again after changing a constant that it takes from `maps`.
 """
 
 import math
@@ -124,8 +125,16 @@ def _metrics(sums: tuple[float32, ...], of_truth: tuple[float32, ...], cells: in
 
 
 @_compiled("contract")
+def _blended(weights: np.ndarray, row: int, bases: np.ndarray, scratch: np.ndarray) -> np.ndarray:
+    """One prediction. They must be asked for in order."""
+    if row % ROWS == 0:
+        _blend(weights, row, bases, scratch)
+    return scratch[row % ROWS]
+
+
+@_compiled("contract")
 def map_scores(
-    weights: np.ndarray, bases: np.ndarray, images: np.ndarray, truths: np.ndarray, floor: float, scratch: np.ndarray
+    weights: np.ndarray, bases: np.ndarray, images: np.ndarray, floor: float, scratch: np.ndarray, truths: np.ndarray
 ) -> np.ndarray:
     """CC, Sim and KLdiv (m, R, 3) of `weights` (R, K) on m `images` of `bases` (n, K, cells), against (m, cells).
 
@@ -137,11 +146,86 @@ def map_scores(
     for i, image in enumerate(images):
         of_truth = _sums(truths[i], float32(1), float32(EPSILON), truths[i])
         for row in range(len(weights)):
-            if row % ROWS == 0:
-                _blend(weights, row, bases[image], scratch)
-            blended = scratch[row % ROWS]
+            blended = _blended(weights, row, bases[image], scratch)
             mass = _mass(blended)
             if math.isfinite(mass):
                 sums = _sums(blended, float32((1 - floor) / mass), offset, truths[i])
                 found[i, row, 0], found[i, row, 1], found[i, row, 2] = _metrics(sums, of_truth, cells)
+    return found
+
+
+@_compiled("contract", "reassoc", "nsz")
+def _nss(predicted: np.ndarray, hits: np.ndarray, fixated: np.ndarray) -> float:
+    """Summed over the fixations."""
+    mean = variance = total = 0.0
+    for cell in range(len(predicted)):
+        mean += predicted[cell]
+    mean /= len(predicted)
+    for cell in range(len(predicted)):
+        variance += (predicted[cell] - mean) ** 2
+    deviation = math.sqrt(variance / len(predicted))
+    for cell in fixated:
+        total += hits[cell] * (predicted[cell] - mean)
+    return total / deviation if deviation > FLAT * mean else 0.0
+
+
+@_compiled("contract", "reassoc", "nsz")
+def _unfixated_from(threshold: float32, predicted: np.ndarray, hits: np.ndarray) -> float32:
+    count = float32(0)
+    for cell in range(len(predicted)):
+        count += float32((predicted[cell] >= threshold) & (hits[cell] == 0))
+    return count
+
+
+@_compiled("contract")
+def _outranked(predicted: np.ndarray, hits: np.ndarray, fixated: np.ndarray) -> float:
+    """The area above the ROC curve, in fixations × unfixated cells.
+
+    Each fixation adds a trapezoid, between the false alarms at its own threshold and at the next higher one.
+    """
+    alarms = [_unfixated_from(predicted[cell], predicted, hits) for cell in fixated]
+    area = 0.0
+    for i, cell in enumerate(fixated):
+        at_next = float32(0)
+        for j, other in enumerate(fixated):
+            if predicted[other] > predicted[cell]:
+                at_next = max(at_next, alarms[j])
+        area += hits[cell] * (alarms[i] + at_next) / 2
+    return area
+
+
+@_compiled("contract")
+def _on_fixations(predicted: np.ndarray, hits: np.ndarray, fixated: np.ndarray, baseline: np.ndarray) -> tuple:
+    fixations = gain = 0.0
+    for cell in fixated:
+        fixations += hits[cell]
+        gain += hits[cell] * math.log2((predicted[cell] + EPSILON) / (baseline[cell] + EPSILON))
+    pairs = fixations * (len(predicted) - len(fixated))
+    area = 1 - _outranked(predicted, hits, fixated) / pairs if pairs else 0.5
+    return _nss(predicted, hits, fixated) / max(fixations, 1), area, gain / max(fixations, 1)
+
+
+@_compiled("contract")
+def fixation_scores(
+    weights: np.ndarray,
+    bases: np.ndarray,
+    images: np.ndarray,
+    floor: float,
+    scratch: np.ndarray,
+    hits: np.ndarray,
+    baselines: np.ndarray,
+) -> np.ndarray:
+    """NSS, AUC and IG, as `map_scores` gives its three. `hits` and the finished `baselines` are (m, cells)."""
+    offset = float32(floor / bases.shape[2] + EPSILON)
+    found = np.full((len(images), len(weights), 3), np.inf, float32)
+    for i, image in enumerate(images):
+        (fixated,) = hits[i].nonzero()
+        for row in range(len(weights)):
+            values = _blended(weights, row, bases[image], scratch)
+            scale = float32((1 - floor) / _mass(values))
+            if math.isfinite(scale):
+                for cell in range(len(values)):
+                    values[cell] = _finished(values[cell], scale, offset)
+                own = _on_fixations(values, hits[i], fixated, baselines[i])
+                found[i, row, 0], found[i, row, 1], found[i, row, 2] = own
     return found

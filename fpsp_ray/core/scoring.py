@@ -8,17 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fpsp_ray.core.fixation_metrics import auc_judd, information_gain, nss
-from fpsp_ray.core.maps import FLAT, as_floats, finish, resize
-from fpsp_ray.core.metrics import cc, kldiv, sim
+from fpsp_ray.core.maps import as_floats, resize
 from fpsp_ray.core.scenes import Scenes, Weighted
+from fpsp_ray.core.trials import Trials
 
 MAP_METRICS = ("CC", "Sim", "KLdiv")
 FIXATION_METRICS = ("NSS", "AUC", "IG")
 CHUNK_IMAGES = 16
 GPU_CHUNK_IMAGES = 64
 CHUNK_VALUES = 2**24  # in a chunk's bases or layers
-BLENDED_VALUES, GPU_BLENDED_VALUES = 2**18, 2**24  # in the maps that torch scores at once
 
 Predictor = Callable[[Scenes], Tensor]
 
@@ -122,55 +120,3 @@ def _bases(group: _Group, scenes: Scenes, shape: Any) -> Tensor:
         wanted = f"({len(scenes)}, {group.size}, H, W)"
         raise ValueError(f"For these images and weights, the bases must be {wanted}, not {tuple(maps.shape)}.")
     return (maps if maps.shape[2:] == shape else resize(maps, shape)).flatten(2).contiguous()
-
-
-class Trials:
-    """What one viewer did on the m images of a chunk that they saw."""
-
-    def __init__(self, recorded: Scenes, viewer: int, floor: float, device: torch.device) -> None:
-        self.floor = floor
-        self.images = recorded["viewed"][:, viewer].nonzero()[:, 0]
-        self.gaze = recorded["gaze"][:, viewer].index_select(0, self.images).to(device, torch.float32)
-        self.hits = None
-        if "hits" in recorded:
-            self.hits = recorded["hits"][self.images, viewer, None].to(self.gaze)
-            self.baseline = finish(recorded["center_prior"][self.images, None].to(self.gaze), floor)
-
-    def scores(self, weights: Tensor, bases: Tensor) -> Tensor:
-        """(m, R, metrics) of the predictions `weights` (R, K) on the chunk's `bases` (n, K, cells)."""
-        if not bases.is_cpu:
-            return self.plain(weights, bases, self.on_maps, *([] if self.hits is None else [self.on_fixations]))
-        found = self.compiled(weights, bases)
-        return found if self.hits is None else torch.cat([found, self.plain(weights, bases, self.on_fixations)], 2)
-
-    def compiled(self, weights: Tensor, bases: Tensor) -> Tensor:
-        from fpsp_ray.core.kernel import ROWS, map_scores  # Numba is slow to import
-
-        scratch = bases.new_empty(ROWS, bases.shape[2])  # torch aligns it for the widest vectors
-        arrays = (tensor.numpy() for tensor in (weights, bases, self.images, self.gaze.flatten(1)))
-        return torch.from_numpy(map_scores(*arrays, float(self.floor), scratch.numpy()))
-
-    def plain(self, weights: Tensor, bases: Tensor, *metrics: Callable[[Tensor], list[Tensor]]) -> Tensor:
-        """In float64, because the order of torch's sums depends on how many maps it is given."""
-        bases, found = bases[self.images].double(), []
-        at_once = (BLENDED_VALUES if bases.is_cpu else GPU_BLENDED_VALUES) // self.gaze.numel()
-        for some in weights.double().split(max(1, at_once)):
-            blended = (some @ bases).unflatten(2, self.gaze.shape[1:])  # (m, R, H, W)
-            maps = finish(blended, self.floor)
-            scores = torch.stack([own for measure in metrics for own in measure(maps)], 2).float()
-            found.append(scores.where(blended.sum((2, 3)).isfinite()[..., None], torch.inf))
-        return torch.cat(found, 1)
-
-    def on_maps(self, maps: Tensor) -> list[Tensor]:
-        gaze = self.gaze[:, None].to(maps)
-        return [cc(maps, gaze) * _varies(maps), sim(maps, gaze), kldiv(maps, gaze)]
-
-    def on_fixations(self, maps: Tensor) -> list[Tensor]:
-        assert self.hits is not None
-        # Cells that differ only beyond float32 are ties. NaN has no place in their order.
-        area = auc_judd(maps.float().nan_to_num(), self.hits)
-        return [nss(maps, self.hits) * _varies(maps), area, information_gain(maps, self.baseline, self.hits)]
-
-
-def _varies(maps: Tensor) -> Tensor:
-    return maps.std((-2, -1)) > FLAT / (maps.shape[-2] * maps.shape[-1])

@@ -1,6 +1,7 @@
 """Where pretrained weights come from, and a digest of what they hold. The defaults' digests are pinned here."""
 
 import hashlib
+import json
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -85,7 +86,8 @@ def timm_digest(name: str, remedy: str) -> str:
 def _published_digest(name: str, remedy: str) -> str:
     """Of the weights as loaded, and of how they are run: timm builds several networks from some of its files."""
     network = pretrained(name, remedy)
-    digest = hashlib.sha256(repr([network.pretrained_cfg[key] for key in ("architecture", "mean", "std")]).encode())
+    recipe = [network.pretrained_cfg[key] for key in ("architecture", "mean", "std")]
+    digest = hashlib.sha256(json.dumps(recipe).encode())
     for values in network.state_dict().values():
         digest.update(values.numpy().tobytes())
     return digest.hexdigest()

@@ -18,7 +18,8 @@ from fpsp_ray.core.fixation_metrics import auc_judd, information_gain, nss
 from fpsp_ray.core.maps import finish, normalise
 from fpsp_ray.core.metrics import cc, kldiv, sim
 from fpsp_ray.core.scenes import Scenes, Weighted
-from fpsp_ray.core.scoring import Trials, score
+from fpsp_ray.core.scoring import score
+from fpsp_ray.core.trials import Trials
 
 CPU = torch.device("cpu")
 
@@ -73,18 +74,19 @@ def test_the_kernel_gives_what_the_plain_functions_do(seed, bases, height, floor
 
 
 def test_the_path_that_a_gpu_takes_gives_what_the_kernel_does():
-    targets, truth, weights = study()
+    targets, truth, weights = study(seen=1, fixations=True)
+    truth["hits"][0], truth["hits"][1] = 0, 1  # no fixation, and no unfixated cell
     bases = targets["pool"].flatten(2).contiguous()
     bases[3], bases[4, 2, 7], weights[5] = 0.3, -torch.inf, 0
-    trials = Trials(Scenes(truth | {"viewed": torch.ones(20, 3, dtype=torch.bool)}), 0, 0.01, CPU)
-    seen = truth["viewed"][:, 0]
-    assert seen[3] and seen[4]
-    plain, compiled = trials.plain(weights, bases, trials.on_maps), trials.compiled(weights, bases)
-    torch.testing.assert_close(plain[seen], compiled[seen], atol=1e-5, rtol=0)
+    trials = Trials(Scenes(truth), 0, 0.01, CPU)
+    plain, compiled = trials.plain(weights, bases), trials.compiled(weights, bases)
+    torch.testing.assert_close(plain, compiled, atol=1e-5, rtol=0)
 
 
-def test_fixations_are_scored_on_the_finished_maps():
-    targets, truth, weights = study(seen=1, fixations=True)
+@given(st.integers(0, 999), st.sampled_from([2, 5, 1000]))
+def test_the_kernel_scores_fixations_as_the_plain_functions_do(seed, levels):
+    targets, truth, weights = study(seed, seen=1, fixations=True)
+    targets["pool"], weights = (targets["pool"] * levels).round(), (2 * weights).round()  # few levels make many ties
     found = scored([(2, Weighted(pool, weights[0]))], targets, truth)[0]
     maps, hits = finish(Weighted(pool, weights[0])(Scenes(targets)), 0.01), truth["hits"][:, 2]
     expected = nss(maps, hits), auc_judd(maps, hits), information_gain(maps, finish(truth["center_prior"], 0.01), hits)
