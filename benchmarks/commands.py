@@ -12,16 +12,14 @@ import pandas as pd
 
 from benchmarks import stock
 from benchmarks.measure import Inputs, command, row, timed
-from fpsp_ray.cluster.engine import Engine
+from fpsp_ray.cluster.scheduler import RayScheduler
 from fpsp_ray.cluster.start import connected
 from fpsp_ray.data.sources import open_dataset
-from fpsp_ray.pipeline.builder import Builder
 from fpsp_ray.pipeline.cache import Cache
-from fpsp_ray.pipeline.evaluate import sides
+from fpsp_ray.pipeline.evaluate import ranked
 from fpsp_ray.pipeline.graph import Graph
-from fpsp_ray.pipeline.plan import resolve
 from fpsp_ray.pipeline.runs import Planner
-from fpsp_ray.pipeline.sides import Side
+from fpsp_ray.pipeline.sources import Subset
 
 # 25 τ × 10 C × 4 strategies
 GRID = """
@@ -60,10 +58,10 @@ def grid(inputs: Inputs, sample: int = 40) -> None:
 
 def _cached_arrays(inputs: Inputs, workdir: Path) -> dict:
     """The stock recipe gets the trained model's predictions and the rankings for nothing."""
-    dataset, builder = open_dataset(str(inputs.psm), workdir), Builder(Cache(workdir / "cache"))
+    planner, cache = Planner(open_dataset(str(inputs.psm), workdir)), Cache(workdir / "cache")
     choices = {"ispsm": {}} | {f"random{draw}": {"selection": "random", "draw": draw} for draw in range(3)}
-    runs = {name: Planner(dataset).run(resolve(dataset, settings)) for name, settings in choices.items()}
-    scenes = {name: builder.scenes(side) for name, side in sides(runs["ispsm"]).items()}
+    runs = {name: planner.run(planner.settings(settings)) for name, settings in choices.items()}
+    scenes = {name: side.scenes(cache.get) for name, side in runs["ispsm"].inputs.items()}
     maps = {
         "train": scenes["train"]["predicted"],
         "test": scenes["target"]["predicted"],
@@ -71,7 +69,7 @@ def _cached_arrays(inputs: Inputs, workdir: Path) -> dict:
         "known": scenes["known"]["gaze"],
         "truth": scenes["truth"]["gaze"],
     }
-    rankings = {name: builder.ranking(run.recipe.ranking) for name, run in runs.items()}
+    rankings = {name: ranked(run.ranking, 0, cache.get).tolist() for name, run in runs.items()}
     return {"rankings": rankings} | {name: layer.flatten(2).numpy() for name, layer in maps.items()}
 
 
@@ -98,11 +96,11 @@ def detection(inputs: Inputs) -> None:
 
 def detect(data: str, weights: str, workdir: str) -> dict[str, np.ndarray]:
     dataset = open_dataset(data, Path(workdir))
-    side = Side(dataset, np.arange(len(dataset.subjects)), np.arange(len(dataset.images)), (8, 8), training=True)
-    stage = Graph(side, side).stage("boxes", side, resolve(dataset, {"detector.weights": weights}))
-    with Engine(Path(workdir), None) as engine:
-        engine.build([stage])
-    return dict(zip(dataset.images, engine.builder.get(stage)["detections"].numpy(), strict=True))
+    side = Subset(dataset, np.arange(len(dataset.subjects)), np.arange(len(dataset.images)), (8, 8), training=True)
+    stage = Graph(side, side).stage("boxes", side, Planner(dataset).settings({"detector.weights": weights}))
+    with RayScheduler(Path(workdir)) as scheduler:
+        scheduler.build([stage])
+    return dict(zip(dataset.images, scheduler.cache.get(stage)["detections"].numpy(), strict=True))
 
 
 def quick(inputs: Inputs) -> None:

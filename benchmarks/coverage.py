@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fpsp_ray.data.dataset import Dataset
-from fpsp_ray.pipeline.outcome import IMAGE_GROUPS
+from fpsp_ray.pipeline.config import IMAGE_GROUPS
 from fpsp_ray.tracking.statistics import summarise
 
 SIZES = (5, 10), (5, 50), (10, 12), (10, 200), (30, 10), (30, 200)  # viewers, test images

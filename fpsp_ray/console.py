@@ -1,5 +1,9 @@
 """Terminal output. Markup is off, so that names from users' files stay text."""
 
+import atexit
+import gc
+import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,10 +11,19 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+out = Console(force_jupyter=False, markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(force_jupyter=False, markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 LOG_EVERY_SECONDS = 10
+
+
+def become_command() -> None:
+    """Readies a process that is ours alone."""
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Importing torch makes millions of objects, and collecting among them takes a fifth of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

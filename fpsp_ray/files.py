@@ -97,15 +97,24 @@ def check_outputs(folder: Path, names: Iterable[str], option: str = "--to") -> N
     clear_partials(folder)
 
 
+class Outputs:
+    """Files to write, one by one, into a folder that the user may have files in too."""
+
+    def __init__(self, folder: Path, names: Iterable[str], option: str = "--to") -> None:
+        check_outputs(folder, names, option)
+        self.folder, self.listed = folder, _ledger(folder)
+
+    def write(self, name: str, content: bytes) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        # The ledger comes first, so that a kill never leaves a file of ours unlisted.
+        _record(self.folder, {_entry(name, hashlib.sha256(content).hexdigest())} - self.listed)
+        write_bytes(self.folder / name, content)
+
+
 def write_outputs(folder: Path, files: Mapping[str, bytes], option: str = "--to") -> None:
-    """Writes files into a folder that the user may have files in too."""
-    check_outputs(folder, files, option)
-    folder.mkdir(parents=True, exist_ok=True)
-    # The ledger comes first, so that a kill never leaves a file of ours unlisted.
-    entries = {_entry(name, hashlib.sha256(content).hexdigest()) for name, content in files.items()}
-    _record(folder, sorted(entries - _ledger(folder)))
+    outputs = Outputs(folder, files, option)
     for name, content in files.items():
-        write_bytes(folder / name, content)
+        outputs.write(name, content)
 
 
 def _contents(folder: Path) -> list[str]:
@@ -117,11 +126,16 @@ def _replaced(path: Path) -> Path:
     return path.with_name(f".{path.name}.replaced")
 
 
+def recover(path: Path) -> None:
+    """Puts back a folder whose replacement was killed midway."""
+    path = Path(os.path.realpath(path))
+    if not path.exists() and _replaced(path).is_dir():
+        _replaced(path).rename(path)
+
+
 def check_free(path: Path, marker: str, overwrite: bool) -> None:
     """Refuses a folder in use. `overwrite` frees only one that has our `marker`, and nothing of the user's."""
-    path = Path(os.path.realpath(path))
-    if not path.exists() and _replaced(path).is_dir():  # a replacement was killed midway
-        _replaced(path).rename(path)
+    recover(path)
     if not path.exists() or (path.is_dir() and not _contents(path)):
         return
     if not (path / marker).is_file():

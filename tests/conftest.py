@@ -44,3 +44,12 @@ def stored(dataset, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored") / "small"
     write_dataset(dataset, folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def blank_mlflow(tmp_path_factory):
+    """A workdir with an empty MLflow database, which takes seconds to create."""
+    from fpsp_ray.tracking.server import open_client
+
+    open_client(folder := tmp_path_factory.mktemp("blank"))
+    return folder

@@ -12,9 +12,9 @@ import torch
 from fpsp_ray.core.scenes import Scenes
 from fpsp_ray.core.scoring import score
 from fpsp_ray.data.demo import demo
-from fpsp_ray.pipeline.builder import Builder
-from fpsp_ray.pipeline.evaluate import evaluate, sides, task
-from fpsp_ray.pipeline.plan import resolve
+from fpsp_ray.pipeline.cache import Cache
+from fpsp_ray.pipeline.evaluate import evaluate, fit_viewers, ranked
+from fpsp_ray.pipeline.functions import named
 from fpsp_ray.pipeline.runs import Planner
 
 CPU = torch.device("cpu")
@@ -47,17 +47,29 @@ class Bench:
     """The sweep's own stages and scorer, in this process."""
 
     def __init__(self, dataset, cache=None):
-        self.dataset, self.planner, self.builder = dataset, Planner(dataset), Builder(cache)
+        self.dataset, self.planner, self.cache = dataset, Planner(dataset), cache or Cache()
 
     def run(self, settings):
-        return self.planner.run(resolve(self.dataset, settings))
+        return self.planner.run(self.planner.settings(named(settings)))
+
+    def graph(self, settings=()):
+        return self.planner.graph(self.planner.settings(dict(settings)))
 
     def scenes(self, run):
-        return {name: self.builder.scenes(inputs) for name, inputs in sides(run).items()}
+        return {side: inputs.scenes(self.cache.get) for side, inputs in run.inputs.items()}
+
+    def inputs(self, stage):
+        return stage.inputs.scenes(self.cache.get)
+
+    def ranking(self, settings):
+        return ranked(self.run(settings).ranking, 0, self.cache.get).tolist()
+
+    def fits(self, run):
+        return [fit for fit, _ in fit_viewers([run], self.cache.get)[run]]
 
     def record(self, settings):
         run = self.run(settings)
-        return evaluate([task(run, self.builder)], run.used["maps.floor"], CPU, **self.scenes(run))[run.key]
+        return evaluate([run], self.cache.get)[run.key]
 
     def mean(self, settings, metric="CC"):
         return np.mean([viewer[metric] for viewer in self.record(settings)["viewers"]])
@@ -68,13 +80,13 @@ def environment(**extra):
     return ours | {"COLUMNS": "200"} | extra
 
 
-def fpsp(*arguments, cwd, code=0, before=(), **extra):
+def fpsp(*arguments, cwd, code=0, before=(), traceback=False, **extra):
     """Runs the command as a user would, and gives all that it printed."""
     command = [*before, *FPSP, *map(str, arguments)]
     done = subprocess.run(command, cwd=cwd, env=environment(**extra), capture_output=True, text=True, timeout=900)
     printed = done.stdout + done.stderr
     assert done.returncode == code, printed
-    assert "Traceback" not in printed, printed
+    assert traceback or "Traceback" not in printed, printed
     return printed
 
 

@@ -1,16 +1,34 @@
 """The `fpsp` command. These modules only parse arguments; heavy imports wait until a command runs."""
 
-import atexit
 import errno
-import gc
-import signal
+import shlex
 import sys
+import traceback
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
-from fpsp_ray.console import err
+from fpsp_ray.console import become_command, err, out
 from fpsp_ray.errors import UserError
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from fpsp_ray.pipeline.provenance import versions
+
+        out.print("fpsp {fpsp_ray} (commit {commit})".format(**versions()))
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Show it.")] = False,
+) -> None:
+    """Few-shot personalized saliency prediction."""
+
+
+def command_line() -> str:
+    return shlex.join(["fpsp", *["sweep"] * sys.argv[0].endswith("sweep.py"), *sys.argv[1:]])
 
 
 def run(*commands: Callable[..., None], name: str) -> None:
@@ -18,14 +36,14 @@ def run(*commands: Callable[..., None], name: str) -> None:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     for command in commands:
         app.command(command.__name__.rstrip("_"))(command)
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Importing torch makes millions of objects, and collecting among them takes a fifth of a short command.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    if len(commands) > 1:
+        app.callback()(_options)
+    become_command()
     try:
         app(prog_name=name)
     except UserError as error:
+        if "--debug" in sys.argv:
+            traceback.print_exc()
         err.print(f"Error: {error}", style="red")
         sys.exit(2)
     except OSError as error:
@@ -37,12 +55,14 @@ def run(*commands: Callable[..., None], name: str) -> None:
 
 
 def main() -> None:
-    from fpsp_ray.cli import data, doctor, report, study, sweeping
+    from fpsp_ray.cli import data, doctor, report, study, sweeping, workdir
 
     run(
         sweeping.sweep,
         sweeping.ui,
         report.report,
+        workdir.list_,
+        workdir.clean,
         data.import_,
         data.inspect,
         study.select,

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fpsp_ray.cli import command_line
 from fpsp_ray.cli.data import reads_fixations
-from fpsp_ray.cli.sweeping import WORKDIR, Address, Data, Workdir
+from fpsp_ray.cli.sweeping import WORKDIR, Address, Data, Winner, Workdir, winner_of
 from fpsp_ray.console import out
 from fpsp_ray.data.options import Geometry
 from fpsp_ray.errors import UserError
@@ -23,30 +24,24 @@ def select(
     overrides: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...")] = None,
     data: Data = "demo",
     shots: Annotated[int | None, Option(min=1, metavar="C", help="How many images to show [10].")] = None,
-    winner: Annotated[Path | None, Option("--from", metavar="DIR", help="A search's output: use its winner.")] = None,
+    winner: Winner = None,
     workdir: Workdir = WORKDIR,
     address: Address = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Fit on all of a dataset's viewers, and choose the images to show a new participant."""
-    from fpsp_ray.experiment.sweepfile import POOL_TAUS, read_overrides
+    from fpsp_ray.experiment.sweepfile import POOL_TAUS, Uniform, read_overrides
 
     axes = read_overrides([*(overrides or ()), *([f"shots={shots}"] if shots else ())])
-    if several := [key for key, values in axes.items() if len(values) > 1 or (key == "tau" and values[0] in POOL_TAUS)]:
-        raise UserError(f"A study takes one value for {several[0]}. `fpsp sweep search` can choose it.")
-    settings = {key: values[0] for key, values in axes.items()}
-    if winner:
-        from fpsp_ray.pipeline.outcome import Outcome
+    for key, (value, *others) in axes.items():
+        if others or isinstance(value, Uniform) or (key == "tau" and value in POOL_TAUS):
+            raise UserError(f"A study takes one value for {key}. `fpsp sweep search` can choose it.")
+    settings = {key: value for key, (value,) in axes.items()}
+    given = winner_of(winner) | settings
 
-        if not (search := Outcome.load(winner).search):
-            raise UserError(
-                f"{winner} is from a grid, whose best score is not a tuned result. Run `fpsp sweep search`."
-            )
-        settings = search["winner"] | settings
+    from fpsp_ray.study.selecting import select_study
 
-    from fpsp_ray.cluster import selecting
-
-    study = selecting.select(data, to, settings, workdir, address, overwrite)
+    study = select_study(data, to, given, command_line(), workdir, address, overwrite)
     used = " ".join(f"{key}={study.settings[key]}" for key in ("method", "selection", "protocol"))
     out.print(f"Wrote the study {to}{_label(study.manifest.simulated)}: {used}. Show these images, in order:")
     out.print(*(f"{number:4}  {name}" for number, name in enumerate(study.images, 1)), sep="\n")

@@ -11,14 +11,15 @@ import ray
 import ray.data
 from safetensors.torch import load, save
 
-from fpsp_ray.cluster.sharing import worker_device
+from fpsp_ray.cluster.sharing import ship
+from fpsp_ray.cluster.workers import RETRIES, worker_device
 from fpsp_ray.console import progress
 from fpsp_ray.core.declarations import Reader
+from fpsp_ray.core.devices import repeatable
 from fpsp_ray.data.images import read_image
 from fpsp_ray.errors import UserError
-from fpsp_ray.pipeline.builder import Builder
 from fpsp_ray.pipeline.cache import Cache
-from fpsp_ray.pipeline.stages import Stage
+from fpsp_ray.pipeline.stages import ImagePass
 
 BLOCK_IMAGES = 16
 
@@ -32,7 +33,8 @@ class ImageWorker:
 
     def __call__(self, block: pa.Table) -> pa.Table:
         try:
-            return pa.Table.from_pylist(list(self._read(block.to_pylist())))
+            with repeatable(self.device):
+                return pa.Table.from_pylist(list(self._read(block.to_pylist())))
         except UserError as error:  # as a row, since Ray Data would bury it in tracebacks
             return pa.Table.from_pylist([{"name": "", "key": str(error), "result": b""}])
 
@@ -48,15 +50,15 @@ class ImageWorker:
                     yield {"name": name, "key": row["keys"][i], "result": save({name: result.cpu().contiguous()})}
 
 
-def read_images(stages: Sequence[Stage], builder: Builder, cache: Cache, workers: int, gpus: float) -> None:
+def read_images(stages: Sequence[ImagePass], cache: Cache, workers: int, gpus: float) -> None:
     with ExitStack() as locks:
         for name in sorted({stage.name for stage in stages}):
             locks.enter_context(cache.lock(name))
         models = {(stage.name, stage.settings): stage for stage in stages}
         wanted: dict[Path, dict[tuple, str]] = {}
         for stage in stages:
-            for key, path in stage.entries:
-                if not cache.has(stage.name, key):
+            for key, path in stage.files.items():
+                if not cache.holds(stage.name, key):
                     wanted.setdefault(path, {})[stage.name, stage.settings] = key
         if not wanted:
             return
@@ -72,18 +74,20 @@ def read_images(stages: Sequence[Stage], builder: Builder, cache: Cache, workers
             )
             for start in range(0, len(paths), BLOCK_IMAGES)
         ]
+        for stage in stages:
+            ship(stage.function)
         names = [name for name, _ in models]
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         # The actors decode the files themselves: a reading stage of its own would starve behind them.
         results: Any = ray.data.from_arrow_refs(blocks).map_batches(
             ImageWorker,
-            fn_constructor_args=(names, [ray.put(builder.reader(stage)) for stage in models.values()]),
+            fn_constructor_args=(names, [ray.put(cache.reader(stage)) for stage in models.values()]),
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=min(workers, len(blocks)), max_size=workers),
             num_cpus=1,
             num_gpus=gpus,
-            max_task_retries=2,  # by default, an image that kills its worker is tried for ever
+            max_task_retries=RETRIES,  # by default, an image that kills its worker is tried for ever
         )
         title = f"Reading {len(paths):,} images ({', '.join(dict.fromkeys(names))})"
         with progress(title, sum(map(len, wanted.values()))) as advance:

@@ -2,87 +2,77 @@
 
 import sys
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import ray
 import torch
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from fpsp_ray.core.scenes import Scenes, Tensors
-from fpsp_ray.pipeline.builder import Builder, Frame, assemble, frame
-from fpsp_ray.pipeline.graph import is_ours
-from fpsp_ray.pipeline.stages import Inputs, Stage
+from fpsp_ray.core.scenes import Tensors
+from fpsp_ray.pipeline.cache import Cache, recent, size
+from fpsp_ray.pipeline.code import Code, is_ours
+from fpsp_ray.pipeline.functions import Function
+from fpsp_ray.pipeline.stages import Stage
 
-
-def pack(tensors: Tensors) -> dict[str, np.ndarray]:
-    """Ray shares arrays between processes without copying them, but not tensors."""
-    return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
+_fetched = recent()
 
 
-def unpack(arrays: dict[str, np.ndarray]) -> Tensors:
+class Bytes(NamedTuple):
+    """A tensor as an array, which Ray shares between processes without copying."""
+
+    values: np.ndarray
+    dtype: torch.dtype
+    shape: torch.Size
+
+
+def pack(tensors: Mapping[str, Any]) -> dict[str, Any]:
+    def one(tensor: torch.Tensor) -> Bytes:
+        flat = tensor.detach().cpu().contiguous().reshape(-1)
+        return Bytes(flat.view(torch.uint8).numpy(), tensor.dtype, tensor.shape)
+
+    return {name: one(value) if torch.is_tensor(value) else value for name, value in tensors.items()}
+
+
+def unpack(packed: Mapping[str, Any]) -> Tensors:
+    def one(value: Bytes) -> torch.Tensor:
+        if not len(value.values):
+            return torch.zeros(value.shape, dtype=value.dtype)
+        return torch.from_numpy(value.values).view(value.dtype).view(value.shape)
+
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are read-only, and are only read
-        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return {name: one(value) if isinstance(value, Bytes) else value for name, value in packed.items()}
 
 
-def ship(function: Callable[..., Any]) -> None:
-    """A user's module is not installed on the workers, so it travels by value."""
+def fetch(reference: ray.ObjectRef) -> Tensors:
+    """On a worker, a shared stage. One whose maps are drawn on demand is kept, so that they are drawn once."""
+    if (tensors := _fetched.get(reference.hex())) is None:
+        tensors = unpack(ray.get(reference))
+        if not all(map(torch.is_tensor, tensors.values())):
+            _fetched[reference.hex()] = tensors
+    return tensors
+
+
+@cache
+def ship(function: Function) -> None:
+    """A user's modules are not installed on the workers, so those that the function uses travel by value."""
     if not is_ours(function):
-        ray.cloudpickle.register_pickle_by_value(sys.modules[function.__module__])
+        for module in Code(function, vars(function)).modules & sys.modules.keys():
+            ray.cloudpickle.register_pickle_by_value(sys.modules[module])
 
 
-def worker_device() -> torch.device:
-    """Readies a worker. With one thread each, results do not depend on how many cores a node has."""
-    torch.set_num_threads(1)
-    torch.backends.cudnn.allow_tf32 = False
-    return torch.device("cuda" if ray.get_gpu_ids() else "cpu")
+class Shared:
+    """On the driver, puts a stage in the object store, where the workers of a node read one copy."""
 
+    def __init__(self, cache: Cache) -> None:
+        self.cache = cache
+        self.held = recent(lambda entry: entry[1])
+        self.bytes = 0  # put there so far
 
-@dataclass(frozen=True)
-class Parcel:
-    """One `Scenes` on its way to a worker."""
-
-    outline: Frame
-    parts: dict[str, ray.ObjectRef]
-
-    def open(self) -> Scenes:
-        return assemble(self.outline, {name: unpack(ray.get(part)) for name, part in self.parts.items()})
-
-
-class SharedBuilder(Builder):
-    """Holds stages in the object store, where the driver and the workers of a node read one copy."""
-
-    def _hold(self, tensors: Tensors) -> ray.ObjectRef:
-        return ray.put(pack(tensors))
-
-    def get(self, stage: Stage) -> Tensors:
-        return unpack(ray.get(self.held(stage)))
-
-    def parcel(self, inputs: Inputs) -> Parcel:
-        return Parcel(frame(inputs), {name: self.held(stage) for name, stage in inputs.stages.items()})
-
-
-def open_desk(name: str | None = None) -> Any:
-    """An actor beside the driver, where it and the workers leave things for each other."""
-
-    class Desk:  # defined here so that it travels by value, and its process need not import torch
-        def __init__(self) -> None:
-            self.items: dict[Any, Any] = {}
-
-        def put(self, key: Any, item: Any) -> None:
-            self.items[key] = item
-
-        def get(self, key: Any) -> Any:
-            return self.items[key]
-
-        def pop(self, key: Any) -> Any:
-            return self.items.pop(key, None)
-
-        def clear(self) -> dict[Any, Any]:
-            items, self.items = self.items, {}
-            return items
-
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    return ray.remote(Desk).options(name=name, num_cpus=0, scheduling_strategy=here).remote()
+    def __call__(self, stage: Stage) -> ray.ObjectRef:
+        if stage.key not in self.held:
+            tensors = self.cache.load(stage)
+            self.held[stage.key] = ray.put(pack(tensors)), size(tensors)
+            self.bytes += size(tensors)
+        return self.held[stage.key][0]

@@ -3,7 +3,7 @@
 Shapes throughout `core`: n images, P pool viewers, C shots, K bases, and an H × W grid.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ from torch import Tensor
 
 Tensors = dict[str, Tensor]
 T = TypeVar("T")
+CHUNK_IMAGES, CHUNK_MAPS = 16, 1000
 
 
 class Memo:
@@ -45,7 +46,7 @@ class Scenes(Memo):
 
     def __init__(
         self,
-        layers: Mapping[str, Tensor],
+        layers: Mapping[str, Any],  # tensors, or whatever gives one for `layer[rows]`
         models: Mapping[str, Tensors] | None = None,
         training: bool = False,
         rows: Tensor | slice = slice(None),
@@ -53,13 +54,26 @@ class Scenes(Memo):
         self.models = models or {}
         self.training = training  # whether the models were fitted on these images
         self.layers, self._rows = layers, rows  # `layers` is before `rows` are taken
+        self._taken: Tensors = {}
+        self._original: Scenes | None = None
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self.layers:
             raise KeyError(f"There is no layer {name!r} here, only {sorted(self.layers)}. Ask for it with @needs.")
-        if name not in self._memo:
-            self._memo[name] = self.layers[name][self._rows]
-        return self._memo[name]
+        if name not in self._taken:
+            taken = self._original[name] if self._original is not None else self.layers[name][self._rows]
+            self._taken[name] = taken if self._original is None else taken.clone()
+        return self._taken[name]
+
+    def __repr__(self) -> str:
+        layers = ", ".join(name for name in self.layers if name != "index")
+        return f"Scenes({len(self)} images; layers: {layers or 'none'}; models: {', '.join(self.models) or 'none'})"
+
+    def copy(self) -> "Scenes":
+        """The same images, with layers that may be changed in place. Each is copied when it is first read."""
+        copied = Scenes(self.layers, self.models, self.training, self._rows)
+        copied._original, copied._memo = self, self._memo
+        return copied
 
     def __contains__(self, name: str) -> bool:
         return name in self.layers
@@ -73,21 +87,33 @@ class Scenes(Memo):
     def take(self, rows: Tensor | slice) -> "Scenes":
         """Some of these images. A layer is gathered only when it is read."""
         whole = isinstance(self._rows, slice) and self._rows == slice(None)
-        return Scenes(self.layers, self.models, self.training, rows if whole else self._indices()[rows])
+        taken = Scenes(self.layers, self.models, self.training, rows if whole else self._indices()[rows])
+        return taken if self._original is None else taken.copy()
 
-    def chunks(self, size: int) -> list["Scenes"]:
-        return [self.take(slice(start, start + size)) for start in range(0, len(self), size)]
+    def chunks(self, size: int | None = None) -> Iterator["Scenes"]:
+        """A few images at a time: by default, so few that their maps of every pool viewer are small."""
+        viewers = self.layers["viewed"].shape[1] if "viewed" in self else 1
+        size = size or max(1, min(CHUNK_IMAGES, CHUNK_MAPS // viewers))
+        return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Shots(Memo):
     """The selected images that one new viewer has looked at, and their maps of them."""
 
     scenes: Scenes
     gaze: Tensor  # (C, H, W), each summing to 1
 
+    def __repr__(self) -> str:
+        return f"Shots(gaze {tuple(self.gaze.shape)}, {self.scenes})"
 
-@dataclass(frozen=True, kw_only=True)
+    def copy(self) -> "Shots":
+        copied = Shots(self.scenes.copy(), self.gaze.clone())
+        vars(copied)["_memo"] = self._memo
+        return copied
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Fit:
     """A method's answer for one viewer: `predict(targets)` gives (n, H, W), before the finishing step."""
 
@@ -96,6 +122,9 @@ class Fit:
     fallback: bool = False
     similarity: Tensor | None = None  # (P,) Eq. 6
     traits: dict[str, float] = field(default_factory=dict)  # what was learned about the viewer, for the report
+
+    def __repr__(self) -> str:
+        return f"Fit(neighbours={self.neighbours}, fallback={self.fallback}, {len(self.traits)} traits)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +136,8 @@ class Weighted:
     arguments: tuple[Any, ...] = ()
 
     def __call__(self, targets: Scenes) -> Tensor:
-        return torch.einsum("k,nkhw->nhw", self.weights, targets.derived(self.bases, *self.arguments))
+        bases = torch.as_tensor(targets.derived(self.bases, *self.arguments))
+        return torch.einsum("k,nkhw->nhw", torch.as_tensor(self.weights).to(bases), bases)
 
 
 def _alone(targets: Scenes, name: str) -> Tensor:

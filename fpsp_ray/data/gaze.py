@@ -1,26 +1,85 @@
 """A dataset's gaze as tensors on its grid."""
 
+import math
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 import torch
+from torch import Tensor
 
 from fpsp_ray.core.maps import normalise, render
 from fpsp_ray.core.scenes import Tensors
 from fpsp_ray.data.dataset import Dataset
 
+HELD_BYTES = 250_000_000  # maps that take more are drawn again each time
 
-def points(dataset: Dataset) -> Tensors:
-    """Each fixation's trial (image × subjects + subject), and its x and y as fractions of the image."""
-    fixations = dataset.fixations
-    fractions = np.stack([fixations.x, fixations.y], 1) / dataset.sizes.astype(np.float32)[fixations.image]
-    trial = fixations.image.astype(np.int64) * len(dataset.subjects) + fixations.subject
-    return {"trial": torch.from_numpy(trial), "points": torch.from_numpy(fractions)}
+
+class Maps:
+    """A layer (images, viewers, H, W) that is kept as fixations, and drawn for the images that are asked for."""
+
+    def __init__(self, dataset: Dataset, shape: tuple[int, int]) -> None:
+        fixations = dataset.fixations
+        order = np.argsort(fixations.image, kind="stable")
+        image = fixations.image[order]
+        self.shape = (len(dataset.images), len(dataset.subjects), *shape)
+        self.starts = np.searchsorted(image, np.arange(len(dataset.images) + 1))
+        self.viewer = fixations.subject[order]
+        # As fractions of the image.
+        self.points = np.stack([fixations.x[order], fixations.y[order]], 1) / dataset.sizes.astype(np.float32)[image]
+        self.sigmas = (dataset.sigmas[:, None] / dataset.sizes).astype(np.float32)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def _is_small(self) -> bool:
+        return 4 * math.prod(self.shape) <= HELD_BYTES
+
+    @property
+    def nbytes(self) -> int:
+        return self.points.nbytes + self.viewer.nbytes + self._is_small * 4 * math.prod(self.shape)
+
+    def __getitem__(self, rows: Tensor | slice | list[int]) -> Tensor:
+        return self._whole[rows] if self._is_small else self._rows(torch.arange(len(self))[rows].numpy())
+
+    @cached_property
+    def _whole(self) -> Tensor:
+        return self._rows(np.arange(len(self)))
+
+    def _rows(self, images: np.ndarray) -> Tensor:
+        counts, viewers = np.diff(self.starts)[images], self.shape[1]
+        # The fixations of these images, one image after another.
+        taken = np.arange(counts.sum()) + np.repeat(self.starts[images] - (counts.cumsum() - counts), counts)
+        trial = np.repeat(np.arange(len(images)) * viewers, counts) + self.viewer[taken]
+        sigmas = np.repeat(self.sigmas[images], viewers, 0)
+        maps = self._draw(*map(torch.from_numpy, (trial, self.points[taken], sigmas)))
+        return maps.view(len(images), *self.shape[1:])
+
+    def _draw(self, trial: Tensor, points: Tensor, sigmas: Tensor) -> Tensor:
+        return render(trial, points, sigmas, self.shape[2:])
+
+
+class Hits(Maps):
+    """The number of fixations in each cell."""
+
+    def _draw(self, trial: Tensor, points: Tensor, sigmas: Tensor) -> Tensor:
+        cells = torch.tensor(self.shape[:1:-1])
+        x, y = torch.minimum((points * cells).long(), cells - 1).unbind(1)
+        hits = torch.zeros(len(sigmas), *self.shape[2:], dtype=torch.int16)
+        return hits.index_put_((trial, y, x), torch.ones(1, dtype=torch.int16), accumulate=True)
+
+
+def gaze_layers(dataset: Dataset, shape: tuple[int, int]) -> dict[str, Any]:
+    """The `gaze` and `viewed` layers of all of a dataset's subjects."""
+    maps = Maps(dataset, shape) if dataset.maps is None else normalise(torch.from_numpy(dataset.maps))
+    return {"gaze": maps, "viewed": torch.from_numpy(dataset.viewed)}
+
+
+def hit_layers(dataset: Dataset, shape: tuple[int, int]) -> dict[str, Any]:
+    return {"hits": Hits(dataset, shape)}
 
 
 def gaze(dataset: Dataset, shape: tuple[int, int]) -> Tensors:
-    """The `gaze` and `viewed` layers of all of a dataset's subjects."""
-    if dataset.maps is not None:
-        maps = normalise(torch.from_numpy(dataset.maps))
-    else:
-        sigmas = torch.from_numpy(dataset.sigmas[:, None] / dataset.sizes).float()
-        maps = render(**points(dataset), sigmas=sigmas.repeat_interleave(len(dataset.subjects), 0), shape=shape)
-    return {"gaze": maps.view(*dataset.viewed.shape, *shape), "viewed": torch.from_numpy(dataset.viewed)}
+    """`gaze_layers`, drawn whole."""
+    return {name: layer[:] for name, layer in gaze_layers(dataset, shape).items()}

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fpsp_ray.console import progress
-from fpsp_ray.core.metrics import cc
+from fpsp_ray.core.agreement import with_the_others
 from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.data.gaze import gaze
 from fpsp_ray.data.grid import grid
@@ -31,12 +31,10 @@ def agreement(dataset: Dataset) -> np.ndarray:
     scores = np.zeros(dataset.viewed.shape)
     with progress("Comparing viewers", len(scores)) as advance:
         for images in np.split(np.arange(len(scores)), range(step, len(scores), step)):
-            maps = gaze(dataset.subset(subjects, images), shape)["gaze"]
-            scores[images] = cc(maps, maps.sum(1, keepdim=True) - maps).numpy()
+            scores[images] = with_the_others(**gaze(dataset.subset(subjects, images), shape)).numpy()
             advance(len(images))
-    shared = dataset.viewed & (dataset.viewed.sum(1, keepdims=True) > 1)
     with np.errstate(invalid="ignore"):
-        return (scores * shared).sum(0) / shared.sum(0)
+        return np.nansum(scores, 0) / np.isfinite(scores).sum(0)
 
 
 def viewer_lines(dataset: Dataset) -> list[str]:

@@ -2,9 +2,10 @@
 
 import csv
 import math
+import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal
@@ -12,8 +13,9 @@ from typing import Any, Literal
 import yaml
 from pydantic import Field, ValidationError
 
+from fpsp_ray.core.settings import Section
 from fpsp_ray.errors import UserError, unknown
-from fpsp_ray.pipeline.config import DEFAULTS, Section, refusal, validate
+from fpsp_ray.pipeline.config import DEFAULTS, PARAMS, refusal, validate
 
 MAX_RUNS = 100_000
 MAX_FILE_BYTES = 1_000_000
@@ -21,9 +23,11 @@ POOL_TAUS = ("auto", "median")  # worked out from the pool's gaze
 PACKAGE = Path(__file__).parents[1]
 # A wheel holds the sweeps inside the package, and a checkout beside it.
 SHIPPED = PACKAGE / "sweeps" if (PACKAGE / "sweeps").is_dir() else PACKAGE.parent / "sweeps"
-NUMBER = r"\s*(\d+\.?\d*|\.\d+)\s*"
+NUMBER = r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*"
+CALLS = "range(", "uniform(", "loguniform("
 
 Axes = dict[str, list[Any]]
+Overrides = Sequence[str] | Mapping[str, Any]  # from a command line, or from Python
 
 
 class Search(Section):
@@ -35,6 +39,23 @@ class Search(Section):
 class Header(Section):
     description: str = ""
     adapt: bool = False
+    data: str = "demo"
+
+
+@dataclass(frozen=True, repr=False)
+class Uniform:
+    """A continuous range, for a search. It is an axis's only value."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.low < self.high or (self.log and self.low <= 0):
+            raise UserError(f"{self} is not a range. Give the lower end first{', and above 0' * self.log}.")
+
+    def __repr__(self) -> str:
+        return f"{'log' * self.log}uniform({self.low:g}, {self.high:g})"
 
 
 @dataclass(frozen=True)
@@ -47,34 +68,63 @@ class Case:
 class Sweep:
     name: str
     description: str
+    data: str
     adapt: bool  # whether the file's values give way to what the dataset can do
     cases: list[Case]
     typed: frozenset[str]  # the keys from the command line, which never give way
     search: Search | None
 
+    @property
+    def axes(self) -> Axes:
+        """Every value that any case gives."""
+        keys = dict.fromkeys(key for case in self.cases for key in case.axes)
+        return {key: _distinct(value for case in self.cases for value in case.axes.get(key, ())) for key in keys}
+
 
 @dataclass
 class _Table:
-    """One mapping of a file, by dotted key, with each value as the text that was written."""
+    """One mapping of a file, by dotted key, with each value as the text that was written, or as Python gave it."""
 
-    texts: dict[str, list[str]] = field(default_factory=dict)
+    texts: dict[str, list[Any]] = field(default_factory=dict)
     cases: list["_Table"] = field(default_factory=list)
 
-    def add(self, key: str, texts: list[str], where: str) -> None:
+    def add(self, key: str, texts: list[Any], where: str) -> None:
+        key = key.strip()
+        key = PARAMS + key[len(PARAMS) :] if key.lower().startswith(PARAMS) else key.lower()
         if key in self.texts:
             raise UserError(f"{key} is given twice ({where}). List its values together, such as {key}=1,2.")
-        self.texts[key] = texts
+        self.texts[key] = _rejoined(texts)
 
     def pop(self, key: str) -> str | None:
-        return ",".join(self.texts.pop(key)) if key in self.texts else None
+        return ",".join(map(str, self.texts.pop(key))) if key in self.texts else None
 
 
-def read_sweep(name: str, overrides: Sequence[str] = ()) -> Sweep:
+def _rejoined(texts: list[Any]) -> list[Any]:
+    """A list was cut at every comma, and `range(1, 9)` is one value."""
+    whole: list[Any] = []
+    for text in texts:
+        last = whole[-1].strip().lower() if whole and isinstance(whole[-1], str) else ""
+        if last.startswith(CALLS) and not last.endswith(")"):
+            whole[-1] += f",{text}"
+        else:
+            whole.append(text)
+    return whole
+
+
+def read_sweep(
+    name: str | None, overrides: Overrides = (), data: str | None = None, winner: Mapping[str, Any] | None = None
+) -> Sweep:
+    """A shipped sweep, a file, or the overrides alone. A `winner` replaces the file's values, but not its methods."""
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
-    path = shipped.get(name) or Path(name).expanduser()
-    if not path.is_file():
+    path = shipped.get(name or "") or Path(name or "sweep").expanduser()
+    if name and not path.is_file():
         raise UserError(f"There is no file {path}." if path.suffix else unknown("sweep", name, shipped))
-    table, typed = _read_file(path), _read_overrides(overrides)
+    table, typed = _read_file(path) if name else _Table(), _read_overrides(overrides)
+    for key in {"data", "split"} & table.texts.keys():  # a file's own data and split may lie beside it
+        table.texts[key] = [_beside(path, text) for text in table.texts[key]]
+    if "data" in typed.texts:
+        table.texts["data"] = typed.texts.pop("data")
+    table.texts |= {key: [value] for key, value in (winner or {}).items() if key != "method" or key not in table.texts}
     try:
         header = Header.model_validate({key: table.pop(key) for key in Header.model_fields if key in table.texts})
     except ValidationError as error:
@@ -86,7 +136,12 @@ def read_sweep(name: str, overrides: Sequence[str] = ()) -> Sweep:
     count = sum(math.prod(map(len, case.axes.values())) for case in cases)
     if count > MAX_RUNS and not search:
         raise UserError(f"This grid has {count:,} cells, and the limit is {MAX_RUNS:,}. Split it, or use a search.")
-    return Sweep(path.stem, header.description, header.adapt, cases, frozenset(fixed), search)
+    return Sweep(path.stem, header.description, data or header.data, header.adapt, cases, frozenset(fixed), search)
+
+
+def _beside(file: Path, text: str) -> str:
+    is_a_name = text.lower() in ("demo", "osie", "psm", "random", "leave-one-out")
+    return text if is_a_name or not (file.parent / text).exists() else os.path.join(file.parent, text)  # noqa: PTH118
 
 
 def _case(table: _Table, base: Axes, fixed: Axes) -> Case:
@@ -96,19 +151,25 @@ def _case(table: _Table, base: Axes, fixed: Axes) -> Case:
     return Case(name if all(fixed.get(key, meant[key]) == meant[key] for key in meant) else None, base | own | fixed)
 
 
-def read_overrides(overrides: Sequence[str]) -> Axes:
+def read_overrides(overrides: Overrides) -> Axes:
     return _axes(_read_overrides(overrides))
 
 
-def _read_overrides(overrides: Sequence[str]) -> _Table:
+def _read_overrides(overrides: Overrides) -> _Table:
     table = _Table()
+    if isinstance(overrides, Mapping):
+        for key, value in overrides.items():
+            value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's and pandas' numbers and arrays
+            # A hyperparameter may itself be a tuple.
+            is_swept = isinstance(value, list | range) or (isinstance(value, tuple) and not key.startswith(PARAMS))
+            table.add(key, list(value) if is_swept else [value], "in the settings")
+        return table
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals:
             raise UserError(f"{override!r} is not a setting. Write key=value or key=a,b,c, without spaces.")
         text = text.strip().removeprefix("[").removesuffix("]") if text.strip().startswith("[") else text
-        texts = [text] if text.startswith("range(") else next(csv.reader([text], skipinitialspace=True))
-        table.add(key.strip().lower(), texts, "on the command line")
+        table.add(key, next(csv.reader([text], skipinitialspace=True)), "on the command line")
     return table
 
 
@@ -126,9 +187,9 @@ def _read_table(node: yaml.Node | None, path: Path, table: _Table, prefix: str =
     if not isinstance(node, yaml.MappingNode):
         raise UserError(f"{path}, line {node.start_mark.line + 1 if node else 1}: expected lines of `key: value`.")
     for name, value in node.value:
-        key, where = prefix + str(name.value).strip().lower(), f"{path}, line {name.start_mark.line + 1}"
+        key, where = prefix + str(name.value).strip(), f"{path}, line {name.start_mark.line + 1}"
         items = value.value if isinstance(value, yaml.SequenceNode) else [value]
-        if key == "cases":
+        if key.lower() == "cases":
             table.cases += [_read_table(item, path, _Table()) for item in items]
             if any(case.cases for case in table.cases):
                 raise UserError(f"{where}: a case cannot have cases of its own.")
@@ -153,29 +214,44 @@ def _search(table: _Table, typed: _Table) -> Search | None:
         raise refusal(error, "search.") from None
 
 
+def _distinct(values: Iterable[Any]) -> list[Any]:
+    return list({repr(value): value for value in values}.values())
+
+
 def _axes(table: _Table) -> Axes:
     axes = {}
     for key, texts in table.texts.items():
-        values = [_value(key, text) for written in texts for text in _unrolled(key, written.strip())]
+        values = [_value(key, one) for given in texts for one in _unrolled(key, given)]
         if not values:
             raise UserError(f"{key} has no value. Give it one, or leave it out.")
-        axes[key] = list(dict.fromkeys(values))
+        if len(values) > 1 and any(isinstance(value, Uniform) for value in values):
+            raise UserError(f"{key} has a continuous range beside other values. Give one or the other.")
+        axes[key] = _distinct(values)
     return axes
 
 
-def _unrolled(key: str, text: str) -> Iterable[str]:
-    """`range(start, stop[, step])`, in exact decimals and without `stop`."""
-    if not (match := re.fullmatch(rf"range\({NUMBER},{NUMBER}(?:,{NUMBER})?\)", text)):
-        return [text]
+def _unrolled(key: str, given: Any) -> Iterable[Any]:
+    """`range(start, stop[, step])` gives exact decimals, without `stop`."""
+    if not isinstance(given, str):
+        return [given]
+    if match := re.fullmatch(rf"(log)?uniform\({NUMBER},{NUMBER}\)", given.strip().lower()):
+        return [Uniform(float(match[2]), float(match[3]), bool(match[1]))]
+    if not (match := re.fullmatch(rf"range\({NUMBER},{NUMBER}(?:,{NUMBER})?\)", given.strip().lower())):
+        return [given.strip()]
     start, stop, step = (Decimal(number or 1) for number in match.groups())
     if not step or (stop - start) / step > MAX_RUNS:
-        raise UserError(f"{key}={text} has more than {MAX_RUNS:,} values. Take a larger step.")
-    return (str(start + i * step) for i in range(math.ceil((stop - start) / step)))
+        raise UserError(f"{key}={given} has more than {MAX_RUNS:,} values. Take a larger step.")
+    return (f"{start + i * step:f}" for i in range(math.ceil((stop - start) / step)))
 
 
-def _value(key: str, text: str) -> Any:
-    if key == "tau" and text.lower() in POOL_TAUS:
-        return text.lower()
-    if not text and key in DEFAULTS:
+def _value(key: str, given: Any) -> Any:
+    if isinstance(given, Uniform):
+        return replace(given, low=_value(key, given.low), high=_value(key, given.high))
+    text = given.lower() if isinstance(given, str) else None
+    if key == "tau" and text in POOL_TAUS:
+        return text
+    if text == "" and (key in DEFAULTS or key.startswith(PARAMS)):
         raise UserError(f"{key} has an empty value. Give it one, or write null.")
-    return validate({key: None if text.lower() in ("null", "none", "~") else text})[key]
+    # For a hyperparameter, `none` may be one of its own words.
+    is_null = text in ("null", "~") or (text == "none" and not key.startswith(PARAMS))
+    return validate({key: None if is_null else given})[key]

@@ -21,7 +21,7 @@ def variance(scenes: Scenes, settings: Settings) -> Tensor:
         deviations = (gaze - pool_mean(gaze, viewed)[:, None]) * viewed[..., None, None]
         return pool_mean(deviations.square_(), viewed)
 
-    return torch.cat([spread(chunk["gaze"], chunk["viewed"]) for chunk in scenes.chunks(16)])
+    return torch.cat([spread(chunk["gaze"], chunk["viewed"]) for chunk in scenes.chunks()])
 
 
 def _cover(low: Tensor, high: Tensor, cells: int) -> Tensor:

@@ -1,5 +1,6 @@
 """Methods that give every viewer the same map."""
 
+import torch
 from torch import Tensor
 
 from fpsp_ray.core.declarations import layer, model, needs
@@ -10,7 +11,7 @@ from fpsp_ray.core.settings import Settings
 
 @layer("gaze")
 def recorded_usm(scenes: Scenes, settings: Settings) -> Tensor:
-    return pool_mean(scenes["gaze"], scenes["viewed"])
+    return torch.cat([pool_mean(chunk["gaze"], chunk["viewed"]) for chunk in scenes.chunks()])
 
 
 @needs("usm")

@@ -1,19 +1,24 @@
 """Every key, with its type and default. Nothing heavy is imported, so a typo is refused at once."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, create_model, field_validator
+from pydantic import ConfigDict, Field, ValidationError, create_model, field_validator
 
 from fpsp_ray.core.settings import Count, Positive, Section, Settings
 from fpsp_ray.errors import UserError, unknown
 from fpsp_ray.methods import DEFAULT_METHOD, DEFAULT_STRATEGY, METHODS, SECTIONS, STRATEGIES
 
 PARAMS = "params."
+IMAGE_GROUPS = 32  # scores are kept for this many groups of test images
+GIVEN: dict[str, Callable[..., Any]] = {}  # functions that were given from Python, by their names as settings
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Test(Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     viewers: Share = 1 / 3
     images: Share = 5 / 16
     subject: str | None = None  # under split=leave-one-out, whose turn it is
@@ -73,11 +78,17 @@ class General(Section):
     @classmethod
     def _ours_or_a_function(cls, name: str, info: Any) -> str:
         ours = METHODS if info.field_name == "method" else STRATEGIES
-        if ":" in name:
+        if ":" in name or name in GIVEN:
             return name
         if name.lower() not in ours:
             raise ValueError(unknown(info.field_name, name, [*ours, "module:function"]))
         return name.lower()
+
+    @field_validator("split")
+    @classmethod
+    def _a_kind_or_a_file(cls, name: str) -> str:
+        kind = name.lower().replace("_", "-").replace(" ", "-")
+        return kind if kind in ("random", "leave-one-out") else name
 
 
 _sections: dict[str, Any] = {name: (section, section()) for name, section in SECTIONS.items()}
@@ -104,7 +115,9 @@ def validate(given: Mapping[str, Any]) -> Settings:
     for key, value in given.items():
         if key in DEFAULTS:
             section, _, name = key.rpartition(".")
-            (nested.setdefault(section, {}) if section else nested)[name] = value
+            (nested.setdefault(section, {}) if section else nested)[name] = (
+                str(value) if isinstance(value, Path) else value
+            )
         elif key not in params:
             raise UserError(unknown("setting", key, [*DEFAULTS, f"{PARAMS}NAME"]))
     try:

@@ -1,115 +1,190 @@
 """Fitting the held-out viewers of a block of runs, and scoring them."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import base64
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby, islice
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from fpsp_ray.core.scenes import Fit, Scenes, Shots
+from fpsp_ray.core.devices import repeatable
+from fpsp_ray.core.maps import finish, resize
+from fpsp_ray.core.scenes import Fit, Scenes, Shots, Weighted
 from fpsp_ray.core.scoring import score
+from fpsp_ray.core.settings import Settings
+from fpsp_ray.data.splits import Split
 from fpsp_ray.errors import UserError
-from fpsp_ray.pipeline.builder import Builder
-from fpsp_ray.pipeline.config import Settings
-from fpsp_ray.pipeline.runs import Recipe, Run
-from fpsp_ray.pipeline.stages import Inputs
+from fpsp_ray.pipeline.code import is_ours
+from fpsp_ray.pipeline.config import IMAGE_GROUPS
+from fpsp_ray.pipeline.failures import cause
+from fpsp_ray.pipeline.functions import Function, call
+from fpsp_ray.pipeline.stages import Get, Inputs, Stage
+from fpsp_ray.pipeline.store import Record
 
-# {"selected": [training image index], "viewers": [{metric: value, "neighbours", "fallback", "similarity", "traits"}]}
-Record = dict[str, Any]
+BLOCK_RUNS = 100
+CPU = torch.device("cpu")
 
 
-@dataclass(frozen=True)
-class Task:
-    """What a worker needs to know of one run."""
-
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
     key: str
-    method: Callable[[Shots, Settings], Fit]
-    settings: Settings
-    selected: tuple[int, ...]
-    swapped: bool
+    used: Mapping[str, Any]  # the settings that matter to it
+    method: Function
+    settings: Settings  # as the method gets them
+    # `target`: what the method knows of the test images. `truth`: the held-out viewers' gaze there, for the scorer.
+    # With shots, also `train` and `known`: the same of the training images.
+    inputs: Mapping[str, Inputs]
+    ranking: Stage | None
+    usm: Stage
+    split: Split
+    shape: tuple[int, int]
+    blind: bool  # the method never sees anyone's gaze on a test image
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [*(stage for side in self.inputs.values() for stage in side.stages), *filter(None, [self.ranking])]
 
 
-def cause(error: BaseException) -> str:
-    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+def blocks(runs: Sequence[Run]) -> list[list[Run]]:
+    """Runs that share their inputs, with those that share shots side by side. Workers play no part in this."""
+    groups: dict[tuple, list[Run]] = {}
+    for run in runs:
+        inputs = (run.inputs[side].keys for side in sorted(run.inputs, key=lambda side: side != "truth"))
+        # A user's method has blocks of its own, so that a crash takes no other method with it.
+        apart = "" if is_ours(run.method) else run.used["method"]
+        groups.setdefault((tuple(inputs), run.used["maps.floor"], apart), []).append(run)
+    found = []
+    for _, group in sorted(groups.items()):  # split by split
+        group.sort(key=lambda run: (run.ranking.key, run.used["shots"]) if run.ranking else ())
+        found += [group[start : start + BLOCK_RUNS] for start in range(0, len(group), BLOCK_RUNS)]
+    return found
 
 
-def selected_images(recipe: Recipe, builder: Builder) -> tuple[int, ...]:
-    if recipe.ranking is None:
-        return ()
-    ranking = builder.ranking(recipe.ranking)
-    if len(ranking) < recipe.settings.shots:
-        raise UserError(
-            f"{recipe.ranking.name} ranked {len(ranking)} images, fewer than shots={recipe.settings.shots}."
-        )
-    return tuple(ranking[: recipe.settings.shots])
+def portable(block: Sequence[Run], share: Callable[[Stage], Any]) -> list[Run]:
+    """The block for a worker, with `share(stage)` in place of each stage."""
+    inputs = {side: given.map(share) for side, given in block[0].inputs.items()}
+    none: Any = None
+    return [replace(run, inputs=inputs, ranking=run.ranking and share(run.ranking), usm=none) for run in block]
 
 
-def task(run: Run, builder: Builder) -> Task:
-    recipe = run.recipe
-    return Task(
-        run.key, recipe.method, recipe.settings, selected_images(recipe, builder), run.used.get("fit") == "other"
-    )
+def ranked(ranking: Stage | None, shots: int, get: Get) -> Tensor:
+    """The training images, best first."""
+    if ranking is None:
+        return torch.zeros(0, dtype=torch.long)
+    ((name, images),) = get(ranking).items()
+    if len(images) < shots:
+        raise UserError(f"{name} ranked {len(images)} images, fewer than shots={shots}.")
+    return images.long()
 
 
-def sides(run: Run) -> dict[str, Inputs]:
-    """The inputs of `evaluate`. Runs with equal ones can be scored as a block."""
-    personal = {"train": run.recipe.train, "known": run.shots} if run.recipe.train else {}
-    return {"target": run.recipe.target, "truth": run.truth, **personal}
+def viewers_shots(ranking: Tensor, count: int, train: Scenes, known: Scenes) -> Iterator[Shots]:
+    """For each held-out viewer, the best-ranked `count` of the training images that they saw."""
+    last = None
+    for viewer, viewed in enumerate(known["viewed"].T):
+        rows = ranking[viewed[ranking]][:count]
+        if last is None or not torch.equal(rows, last):  # else they share what is derived from these images
+            last, scenes, theirs = rows, train.take(rows), known.take(rows)
+        yield Shots(scenes, theirs["gaze"][:, viewer])
 
 
-def viewer_shots(scenes: Scenes, gaze: Tensor, viewed: Tensor) -> Shots:
-    """One viewer's maps (C, H, W) of the selected images, less those that they skipped."""
-    return Shots(scenes, gaze) if viewed.all() else Shots(scenes.take(viewed.nonzero()[:, 0]), gaze[viewed])
+def fit(method: Function, shots: Shots, settings: Settings) -> Fit:
+    found = call(method, shots, settings)
+    if not isinstance(found, Fit):
+        raise UserError(f"{method.__name__} returned {type(found).__name__}. A method returns Fit(predict=...).")
+    if is_ours(method):
+        return found
+    if isinstance(found.predict, Weighted):
+        weighted = found.predict
+        return replace(found, predict=Weighted(_on_a_copy, weighted.weights, (weighted.bases, *weighted.arguments)))
+    return replace(found, predict=partial(_on_a_copy, function=found.predict))
 
 
-def fit_viewers(
-    tasks: Sequence[Task], target: Scenes, truth: Scenes, train: Scenes | None = None, known: Scenes | None = None
-) -> Iterator[list[Fit]]:
-    """Each task's fit for each held-out viewer. Of `truth`, only the shape is read."""
-    _, viewers, *shape = truth["gaze"].shape
-    nothing = Shots(target.take(slice(0)), torch.zeros(0, *shape))
-    shots = [nothing] * viewers
-    selected: tuple[int, ...] = ()
-    for job in tasks:
-        if train and known and job.selected != selected:
-            rows, selected = torch.tensor(job.selected), job.selected
-            scenes, theirs = train.take(rows), known.take(rows)
-            shots = [viewer_shots(scenes, theirs["gaze"][:, v], theirs["viewed"][:, v]) for v in range(viewers)]
-        fitted = {own: job.method(own, job.settings) for own in dict.fromkeys(shots)}
-        fits = [fitted[own] for own in shots]
-        yield fits[1:] + fits[:1] if job.swapped else fits
+@torch.no_grad()
+def predicted(found: Fit, targets: Scenes, shape: tuple[int, int], floor: float) -> Tensor:
+    """The maps (n, H, W) that the scorer would score."""
+    return finish(resize(torch.as_tensor(found.predict(targets)).cpu(), shape), floor)
 
 
-def evaluate(tasks: Sequence[Task], floor: float, device: torch.device, **scenes: Scenes) -> dict[str, Record | str]:
-    """Each task's record, or the cause of its failure."""
+def _on_a_copy(targets: Scenes, function: Function, *arguments: Any) -> Tensor:
+    return function(targets.copy(), *arguments)
+
+
+def fit_viewers(block: Sequence[Run], get: Get) -> dict[Run, list[tuple[Fit, int]]]:
+    """Each run's fit for each held-out viewer, with the number of images that it was made from."""
+    first = block[0]
+    if not first.ranking:
+        nothing = Shots(first.inputs["target"].scenes(get).take(slice(0)), torch.zeros(0, *first.shape))
+        return {run: [(fit(run.method, nothing, run.settings), 0)] * len(run.split.held_out) for run in block}
+    train, known = (first.inputs[side].scenes(get) for side in ("train", "known"))
+    fitted: dict[Run, list[tuple[Fit, int]]] = {run: [] for run in block}
+    # Runs that differ only in τ, say, get the same `Shots`, and share what is derived from them.
+    for (ranking, count), group in groupby(block, lambda run: (run.ranking, run.used["shots"])):
+        runs = list(group)
+        each = viewers_shots(ranked(ranking, count, get), count, train, known)
+        for shots in islice(each, len(first.split.held_out)):
+            for run in runs:
+                fitted[run].append((fit(run.method, shots, run.settings), len(shots.gaze)))
+    return {run: own[1:] + own[:1] if run.used["fit"] == "other" else own for run, own in fitted.items()}
+
+
+def evaluate(block: Sequence[Run], get: Get) -> dict[str, Record]:
+    """Each run's record. An error in any of them is raised."""
+    with repeatable(CPU):
+        fitted = fit_viewers(block, get)
+        predictions = [(viewer, found.predict) for own in fitted.values() for viewer, (found, _) in enumerate(own)]
+        targets, truth = (block[0].inputs[side].scenes(get) for side in ("target", "truth"))
+        scores = score(predictions, targets, truth, block[0].used["maps.floor"], CPU)
+        by_run = torch.stack(list(scores.values()), 1).unflatten(0, (len(block), -1))  # (runs, viewers, metrics, n)
+        return {
+            run.key: _record(run, fitted[run], list(scores), trials, truth, get)
+            for run, trials in zip(block, by_run, strict=True)
+        }
+
+
+def evaluate_apart(block: Sequence[Run], get: Get) -> dict[str, Record | str]:
+    """Each run's record, or the cause of its failure. A method may raise anything, and costs only its own run."""
     try:
-        return _evaluate(tasks, floor, device, scenes)
-    except Exception as error:  # a method may raise anything, and must not take the block with it
-        if len(tasks) == 1:
-            return {tasks[0].key: cause(error)}
-    half = len(tasks) // 2
-    return evaluate(tasks[:half], floor, device, **scenes) | evaluate(tasks[half:], floor, device, **scenes)
+        return dict(evaluate(block, get))
+    except (Exception, SystemExit) as error:
+        if len(block) == 1:
+            return {block[0].key: cause(error)}
+    half = len(block) // 2
+    return evaluate_apart(block[:half], get) | evaluate_apart(block[half:], get)
 
 
-def _evaluate(tasks: Sequence[Task], floor: float, device: torch.device, scenes: dict[str, Scenes]) -> dict[str, Any]:
-    fitted = list(fit_viewers(tasks, **scenes))
-    predictions = [(viewer, fit.predict) for fits in fitted for viewer, fit in enumerate(fits)]
-    scores = score(predictions, scenes["target"], scenes["truth"], floor, device)
-    scores = [{name: float(scores[name][i].double().nanmean()) for name in scores} for i in range(len(predictions))]
-    if not all(math.isfinite(value) for row in scores for value in row.values()):
-        raise ArithmeticError("The method's maps gave scores that are not finite.")
-    rows = iter(scores)
-    return {
-        job.key: {"selected": job.selected, "viewers": [next(rows) | _described(fit) for fit in fits]}
-        for job, fits in zip(tasks, fitted, strict=True)
+def _record(
+    run: Run, fitted: list[tuple[Fit, int]], metrics: list[str], scores: Tensor, truth: Scenes, get: Get
+) -> Record:
+    viewed = truth["viewed"].T[:, None]
+    trials = torch.cat([viewed.double(), scores.where(viewed, 0).double()], 1)
+    if not trials.isfinite().all():
+        raise UserError("The method's maps gave scores that are not finite.")
+    sums = trials.new_zeros(*trials.shape[:2], IMAGE_GROUPS).index_add_(2, truth["group"], trials)
+    means = (sums[:, 1:].sum(2) / sums[:, :1].sum(2)).tolist()
+    by_images = torch.cat([sums[:, :1], sums[:, 1:] / sums[:, :1]], 1).numpy().astype("<f4")
+    viewers = [
+        dict(zip(metrics, own, strict=True)) | _described(found) | {"shots_seen": seen if "shots" in run.used else None}
+        for own, (found, seen) in zip(means, fitted, strict=True)
+    ]
+    selected = ranked(run.ranking, 0, get)[: run.used.get("shots", 0)].tolist()
+    return {"selected": selected, "viewers": viewers, "by_images": base64.b64encode(by_images.tobytes()).decode()}
+
+
+def by_images(record: Record) -> np.ndarray:
+    """(viewers, 1 + metrics, groups): the trials in each group of images, and then each metric's mean there."""
+    values = np.frombuffer(base64.b64decode(record["by_images"]), "<f4")
+    return values.reshape(len(record["viewers"]), -1, IMAGE_GROUPS)
+
+
+def _described(found: Fit) -> dict[str, Any]:
+    """As plain numbers, since a method may give tensors."""
+    similarity = None if found.similarity is None else [round(beta, 4) for beta in found.similarity.tolist()]
+    neighbours = None if found.neighbours is None else int(found.neighbours)
+    traits = {
+        str(name): float(torch.as_tensor(value, dtype=torch.float64).detach()) for name, value in found.traits.items()
     }
-
-
-def _described(fit: Fit) -> dict[str, Any]:
-    similarity = None if fit.similarity is None else [round(beta, 4) for beta in fit.similarity.tolist()]
-    # As plain numbers, since a method may give tensors.
-    neighbours = None if fit.neighbours is None else int(fit.neighbours)
-    traits = {str(name): float(value) for name, value in fit.traits.items()}
-    return {"neighbours": neighbours, "fallback": bool(fit.fallback), "similarity": similarity, "traits": traits}
+    return {"neighbours": neighbours, "fallback": bool(found.fallback), "similarity": similarity, "traits": traits}

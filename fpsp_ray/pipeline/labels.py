@@ -15,3 +15,8 @@ def label_of(settings: Mapping[str, Any]) -> str:
     """Such as `fpsp ais shots=10 tau=0.7`."""
     bare = "method", "selection"
     return " ".join(spelt(value) if key in bare else f"{key}={spelt(value)}" for key, value in settings.items())
+
+
+def plain(value: Any) -> Any:
+    """As JSON and a table can hold it. A hyperparameter may be anything."""
+    return value if value is None or type(value) in (bool, int, float, str) else str(getattr(value, "value", value))

@@ -17,7 +17,6 @@ FORMAT = 2
 FILES = "results.parquet", "exhibit.npz", "splits.json", "sweep.json"
 REPORT_FILES = "summary.csv", "summary.tex", "report.html"
 REPEATS = ("seed", "fold", "draw", "test.subject")  # settings that repeat a configuration, and do not make a new one
-IMAGE_GROUPS = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +34,7 @@ class Outcome:
     fallback     True if the method gave up and used the USM
     shots_seen   how many images this viewer's fit used; null for a method that takes no shots
     trials_by_images, CC_by_images, Sim_by_images, ...
-                 arrays of IMAGE_GROUPS values: how many of the viewer's test trials lie in each group of images, and
+                 arrays of 32 values: how many of the viewer's test trials lie in each group of images, and
                  their mean score, NaN if there are none. An image is in the same group in every run on its dataset.
 
     Results of format 1 lack `shots_seen` and the scores by images.
@@ -75,10 +74,20 @@ class Outcome:
         data = self.dataset + " (simulated)" * self.simulated
         return f"Outcome({self.sweep} on {data}: {self.results['run_key'].nunique():,} runs)"
 
+    @property
+    def winner(self) -> dict[str, Any]:
+        """The settings that a search chose, on its first split."""
+        if not self.search:
+            raise UserError(f"{self.sweep} is a grid, whose best score is not a tuned result. Run `fpsp sweep search`.")
+        return dict(self.search["winner"])
+
     def save(self, folder: str | Path) -> None:
-        """A file that is already right is left untouched, so its time tells whether a report is up to date."""
         np.savez(exhibit := io.BytesIO(), allow_pickle=False, **dict(sorted(self.exhibit.items())))
-        rest = {name: value for name, value in vars(self).items() if name not in ("results", "exhibit", "splits")}
+        rest = {
+            name: getattr(self, name)
+            for name in Outcome.__annotations__
+            if name not in ("results", "exhibit", "splits")
+        }
         texts = json.dumps(self.splits, indent=1), json.dumps({"format": FORMAT, **rest})
         contents = self.results.to_parquet(index=False), exhibit.getvalue(), *(text.encode() for text in texts)
         write_outputs(Path(folder), dict(zip(FILES, contents, strict=True)), "--out")

@@ -1,96 +1,66 @@
-"""A run: one configuration at one seed, resolved into the stages that it needs."""
+"""A run: one configuration on one split, resolved into the stages that it needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from fpsp_ray.core.devices import best_precision
+from fpsp_ray.core.scenes import Scenes
 from fpsp_ray.core.settings import Settings
 from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.data.grid import grid
 from fpsp_ray.data.splits import Split, split
 from fpsp_ray.errors import UserError
-from fpsp_ray.methods import STRATEGIES
-from fpsp_ray.methods.universal import center_prior
-from fpsp_ray.pipeline.graph import Flat, Graph, content, expand, identity, load, method_of, method_step
-from fpsp_ray.pipeline.sides import Side
+from fpsp_ray.methods import NEED_IMAGES, STAND_INS
+from fpsp_ray.pipeline.code import code_digest, read_again
+from fpsp_ray.pipeline.config import DEFAULTS, validate
+from fpsp_ray.pipeline.evaluate import Run, evaluate
+from fpsp_ray.pipeline.functions import Function, declaration_of, load, own_settings
+from fpsp_ray.pipeline.graph import Graph, content, merged
+from fpsp_ray.pipeline.sources import Subset
 from fpsp_ray.pipeline.stages import Inputs, Stage, Unavailable, digest, upstream
 
-SCORING_VERSION = 1
+SPLIT = "split", "seed", "fold", "test.viewers", "test.images", "test.subject"
 # What decides the split and the scoring, whatever the method. A run's `usm` control shares these.
-SETUP = ("protocol", "seed", "fold", "metrics", "maps.sigma", "maps.floor", "usm.folder")
-
-
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """How a method is applied. Only a personal method with shots has a ranking and training inputs."""
-
-    method: Callable[..., Any]
-    settings: Settings  # as the method sees them
-    reads: frozenset[str]
-    target: Inputs
-    train: Inputs | None = None
-    ranking: Stage | None = None
-
-    @property
-    def stages(self) -> list[Stage]:
-        trained = [*self.train.stages.values(), self.ranking] if self.train and self.ranking else []
-        return [*self.target.stages.values(), *trained]
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    key: str
-    used: dict[str, Any]  # the settings that matter to it, by dotted key
-    recipe: Recipe
-    split: Split
-    shots: Inputs  # the held-out viewers' gaze on the training images, of which the method gets C
-    truth: Inputs  # and on the test images, for the scorer alone
-    usm: Inputs  # the test images' universal maps
-    blind: bool
-
-    @property
-    def stages(self) -> list[Stage]:
-        return [*self.recipe.stages, *self.truth.stages.values(), *self.usm.stages.values()]
+SETUP = "protocol", *SPLIT, "metrics", "maps.sigma", "maps.floor", "usm.folder"
 
 
 @contextmanager
-def _asked_by(setting: str, flat: Flat) -> Iterator[None]:
+def _asked_by(setting: str, settings: Settings) -> Iterator[None]:
     try:
         yield
     except Unavailable as error:
         hint = " selection=ispsm needs no images." if setting == "selection" else ""
-        named = Unavailable(f"{setting}={flat[setting]} {error}.{hint}")
-        named.setting = setting
-        raise named from None
+        raise Unavailable(f"{setting}={settings[setting]} {error}.{hint}", setting) from None
 
 
-def recipe(graph: Graph, flat: Flat) -> Recipe:
-    method, settings = method_of(flat)
-    step = method_step(method)
-    keys = expand(step.reads)
-    if graph.fitted is None:
-        with _asked_by("protocol", flat):
-            graph.stage("usm", graph.target, flat)
-    if flat["network.image"] and graph.target.dataset.files is None:
-        raise UserError(f"network.image=true needs the images, and {graph.target.dataset.name} has gaze alone.")
-    with _asked_by("method", flat):
-        target = graph.inputs(step, graph.target, flat)
-    if "shots" not in keys or not flat["shots"] or graph.fitted is not None:
-        found = Recipe(method, settings, frozenset(keys) - {"selection"}, target)
-    else:
-        with _asked_by("selection", flat):
-            ranking = graph.stage(load(STRATEGIES.get(flat["selection"], flat["selection"])), graph.train, flat)
-        if flat["shots"] > len(graph.train.images):
-            error = Unavailable(f"shots={flat['shots']} is more than the {len(graph.train.images)} training images.")
-            error.setting = "shots"
-            raise error
-        train = graph.inputs(step, graph.train, flat)
-        found = Recipe(method, settings, frozenset([*keys, "selection", "fit"]), target, train, ranking)
-    return replace(found, reads=found.reads.union(*(stage.reads for stage in found.stages)))
+def method_of(settings: Settings) -> tuple[Function, Settings]:
+    """The method, and the settings that it gets."""
+    method = load(settings.method)
+    return method, own_settings(method, declaration_of(method, "selection", "shots", "tau"), settings)
+
+
+def method_inputs(graph: Graph, subset: Subset, settings: Settings) -> Inputs:
+    method, own = method_of(settings)
+    with _asked_by("method", settings):
+        return graph.inputs(declaration_of(method), own, subset, settings)
+
+
+def ranking_of(graph: Graph, settings: Settings) -> Stage | None:
+    """The strategy's ranking of the training images, if the method takes any shots."""
+    if "shots" not in method_of(settings)[1] or not settings.shots:
+        return None
+    with _asked_by("selection", settings):
+        ranking = graph.stage(load(settings.selection), graph.train, settings)
+    if settings.shots > len(graph.train.images):
+        raise Unavailable(
+            f"shots={settings.shots} is more than the {len(graph.train.images)} training images.", "shots"
+        )
+    return ranking
 
 
 def with_sigma(dataset: Dataset, sigma: float | None) -> Dataset:
@@ -103,45 +73,80 @@ def with_sigma(dataset: Dataset, sigma: float | None) -> Dataset:
     return blurred
 
 
+@dataclass(frozen=True, eq=False)
+class _Parts:
+    """One split: the pool's stages, and the held-out viewers' gaze."""
+
+    split: Split
+    graph: Graph
+    known: Subset  # on the training images, of which a method gets C
+    truth: Subset  # on the test images, for the scorer alone
+
+
 class Planner:
-    """Resolves settings into runs on one dataset. It computes nothing."""
+    """Resolves settings into runs on one dataset, for a machine or a cluster with so many GPUs. It computes nothing."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self.dataset = dataset
-        self._split = cache(self._make_split)
+    def __init__(self, dataset: Dataset, gpus: int = 0) -> None:
+        read_again()
+        self.dataset, self.gpus = dataset, gpus
+        self._parts = cache(self._make_parts)
+        self._suited: dict[str, Any] = {} if dataset.files else dict.fromkeys(NEED_IMAGES, False)
+        if not dataset.files and dataset.boxes is None:
+            self._suited["selection"] = STAND_INS[DEFAULTS.selection]
 
-    def _make_split(self, seed: int, fold: int | None, sigma: float | None) -> tuple[Split, Graph, Side, Side]:
-        dataset = with_sigma(self.dataset, sigma)
-        parts, shape = split(dataset, seed, fold), grid(dataset)
-        train, test, shots, truth = (
-            Side(dataset, subjects, images, shape, training=images is parts.train)
+    def settings(self, given: Mapping[str, Any]) -> Settings:
+        """Every setting: as given, or else as suits this dataset and this machine."""
+        settings = validate({**self._suited, **self.dataset.defaults, **given})
+        share, workers = settings["train.gpus"], settings["train.workers"]
+        if workers > settings["train.batch"]:
+            raise UserError(f"train.workers={workers} is more than train.batch={settings['train.batch']}.")
+        if settings["network.image"] and not self.dataset.files:
+            raise UserError(f"network.image=true needs the images, and {self.dataset.name} has gaze alone.")
+        on_gpu = self.gpus >= workers if share is None else share > 0  # the members of a group cannot share a card
+        device = settings["device"] or ("cuda" if on_gpu else "cpu")
+        return settings | {"device": device, "precision": settings["precision"] or best_precision(device)}
+
+    def _make_parts(self, settings: Settings) -> _Parts:
+        dataset = with_sigma(self.dataset, settings["maps.sigma"])
+        parts, shape = split(dataset, settings), grid(dataset)
+        train, test, known, truth = (
+            Subset(dataset, subjects, images, shape, training=images is parts.train)
             for subjects in (parts.pool, parts.held_out)
             for images in (parts.train, parts.test)
         )
-        return parts, Graph(train, test), shots, truth
+        return _Parts(parts, Graph(train, test), known, truth)
 
-    def graph(self, flat: Flat) -> Graph:
-        return self._split(flat["seed"], flat["fold"], flat["maps.sigma"])[1]
+    def graph(self, settings: Settings) -> Graph:
+        return self._parts(settings.only([*SPLIT, "maps.sigma"])).graph
 
-    def run(self, flat: Flat) -> Run:
-        parts, graph, shots, truth = self._split(flat["seed"], flat["fold"], flat["maps.sigma"])
-        found = recipe(graph, flat)
-        scored = {"gaze": truth.gaze}
-        if flat["metrics"] == "all":
-            with _asked_by("metrics", flat):
-                scored |= {"hits": truth.hits, "center_prior": graph.stage(center_prior, graph.target, flat)}
-        if "fit" in found.reads and flat["fit"] == "other" and len(parts.held_out) < 2:
-            raise UserError("fit=other needs two held-out viewers, and this split has one.")
-        used = {key: value for key, value in flat.items() if key in found.reads or key in ("method", *SETUP)}
-        own = [key for key in (*expand(method_step(found.method).reads), *SETUP, "fit") if key in used]
-        usm = graph.stage("usm", graph.target, flat)
-        key = digest(
-            SCORING_VERSION,
-            identity(found.method),
-            content(flat, own),
-            [stage.key for stage in (*found.stages, *scored.values(), usm)],
-        )
-        blind = graph.target.gaze not in upstream(found.target.stages.values(), lambda stage: stage.kind == "model")
-        known = Inputs(len(parts.train), True, {"gaze": shots.gaze})
-        tested = partial(Inputs, len(parts.test), False)
-        return Run(key, used, found, parts, known, tested(scored), tested({"usm": usm}), blind)
+    def run(self, settings: Settings) -> Run:
+        parts = self._parts(settings.only([*SPLIT, "maps.sigma"]))
+        graph, (method, own) = parts.graph, method_of(settings)
+        with _asked_by("protocol", settings):
+            usm = graph.stage("usm", graph.target, settings)
+        inputs = {"target": method_inputs(graph, graph.target, settings), "truth": self._truth(parts, settings)}
+        used = {**settings.only(["method", *SETUP]), **own}
+        if ranking := ranking_of(graph, settings):
+            inputs["train"] = method_inputs(graph, graph.train, settings)
+            inputs["known"] = Inputs(len(parts.split.train), True, {"gaze": parts.known.gaze})
+            used |= settings.only(["selection", "fit"])
+            if settings.fit == "other" and len(parts.split.held_out) < 2:
+                raise UserError("fit=other needs two held-out viewers, and this split has one.")
+        elif "selection" in own:  # it makes no difference, and so no run
+            own, used = own | {"selection": None}, {key: used[key] for key in used if key != "selection"}
+
+        stages = [*(stage for side in inputs.values() for stage in side.stages), usm, *filter(None, [ranking])]
+        code = code_digest(method), code_digest(evaluate, Scenes)
+        # The split and an outside USM count through the stages, wherever their files lie.
+        keyed = {key: value for key, value in used.items() if key in own or key not in ("split", "usm.folder")}
+        key = digest(code, content(keyed), [stage.key for stage in stages])
+        blind = graph.target.gaze not in upstream(inputs["target"].layers.values(), lambda stage: stage.is_model)
+        return Run(key, merged(used, stages), method, own, inputs, ranking, usm, parts.split, graph.train.shape, blind)
+
+    def _truth(self, parts: _Parts, settings: Settings) -> Inputs:
+        layers: dict[str, Stage] = {"gaze": parts.truth.gaze, "group": parts.truth.groups}
+        if settings.metrics == "all":
+            with _asked_by("metrics", settings):
+                layers["hits"] = parts.truth.hits
+                layers["center_prior"] = parts.graph.stage("center_prior", parts.graph.target, settings)
+        return Inputs(len(parts.split.test), False, layers)

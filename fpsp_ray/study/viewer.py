@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from fpsp_ray.core.maps import finish, normalise, resize
-from fpsp_ray.core.scenes import Fit, Tensors
+from fpsp_ray.core.maps import normalise, resize
+from fpsp_ray.core.scenes import Fit, Shots, Tensors
 from fpsp_ray.data.dataset import Dataset, Fixations
 from fpsp_ray.data.gaze import gaze
 from fpsp_ray.data.images import image_size
@@ -21,13 +20,14 @@ from fpsp_ray.data.importing.participant import read_participant
 from fpsp_ray.data.options import Geometry
 from fpsp_ray.errors import UserError
 from fpsp_ray.files import new_folder
-from fpsp_ray.pipeline.builder import Builder
-from fpsp_ray.pipeline.cache import write_tensors
-from fpsp_ray.pipeline.evaluate import viewer_shots
-from fpsp_ray.pipeline.graph import Graph, method_of
-from fpsp_ray.pipeline.runs import recipe
-from fpsp_ray.pipeline.sides import Side
-from fpsp_ray.study.study import Study, read_manifest, read_sound
+from fpsp_ray.pipeline.cache import Cache
+from fpsp_ray.pipeline.evaluate import fit, predicted
+from fpsp_ray.pipeline.graph import Graph
+from fpsp_ray.pipeline.runs import method_inputs, method_of
+from fpsp_ray.pipeline.sources import Subset
+from fpsp_ray.pipeline.stages import upstream
+from fpsp_ray.pipeline.tensors import write_tensors
+from fpsp_ray.study.study import Study, read_manifest, read_sound, weights_of
 
 MARKER = "viewer.json"
 
@@ -39,13 +39,16 @@ class Manifest(BaseModel):
     notes: list[str]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Viewer:
     """It holds its study and the participant's maps, and is fitted from them when first used."""
 
     study: Study
     shots: Tensors  # `gaze` (C, H, W) and `viewed` (C,)
     notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Viewer({len(self.used)} images of {self.study})"
 
     @property
     def used(self) -> list[str]:
@@ -55,11 +58,12 @@ class Viewer:
     @cached_property
     def fit(self) -> Fit:
         method, settings = method_of(self.study.settings)
-        return method(viewer_shots(self.study.scenes, self.shots["gaze"], self.shots["viewed"]), settings)
+        seen = self.shots["viewed"].nonzero()[:, 0]
+        return fit(method, Shots(self.study.scenes.take(seen), self.shots["gaze"][seen]), settings)
 
     @cached_property
-    def _builder(self) -> Builder:
-        return Builder(None)
+    def _cache(self) -> Cache:
+        return Cache()
 
     def target(self, image: Path) -> Dataset:
         """The image as a dataset of one: alone, or under `seen` with the pool's gaze on it."""
@@ -76,13 +80,17 @@ class Viewer:
             )
         return replace(pool.subset(np.flatnonzero(pool.viewed.any(0)), np.array([index])), files=files)
 
-    @torch.no_grad()
     def predict_on_grid(self, image: str | Path) -> Tensor:
         """The map that a sweep would score."""
         dataset, settings, shape = self.target(Path(image)), self.study.settings, self.study.manifest.grid
-        side = Side(dataset, np.arange(len(dataset.subjects)), np.arange(1), shape, training=False)
-        targets = self._builder.scenes(recipe(Graph(None, side, self.study.models), settings).target)
-        return finish(resize(self.fit.predict(targets), shape), settings["maps.floor"])[0]
+        subset = Subset(dataset, np.arange(len(dataset.subjects)), np.arange(1), shape, training=False)
+        inputs = method_inputs(Graph(subset, subset, self.study.models), subset, settings)
+        for key, digest in weights_of(upstream(inputs.stages)).items():
+            if self.study.manifest.weights.get(key, digest) != digest:
+                raise UserError(
+                    f"{key}={settings[key]} is not the file that this study was fitted with. Put that back."
+                )
+        return predicted(self.fit, inputs.scenes(self._cache.get), shape, settings["maps.floor"])[0]
 
     def predict(self, image: str | Path) -> np.ndarray:
         """Where this viewer will look: float32, the image's height × width, summing to 1."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from fpsp_ray.pipeline.outcome import IMAGE_GROUPS
+from fpsp_ray.pipeline.config import IMAGE_GROUPS
 
 MIN_VIEWERS, MIN_IMAGES = 3, 5
 CROSSED, VIEWERS_ONLY = "viewers and images", "viewers only"

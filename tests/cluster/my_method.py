@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
-from fpsp_ray.core.scenes import Fit
+from my_helper import mean_map
+
+from fpsp_ray.api import Fit
 
 
 def own_mean(shots, settings):
     Path.home().joinpath("scored-here").touch()
-    return Fit(predict=lambda targets: targets["usm"] + shots.gaze.mean(0))
+    return Fit(predict=lambda targets: targets["usm"] + mean_map(shots))

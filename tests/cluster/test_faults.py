@@ -12,32 +12,49 @@ import time
 import psutil
 import pytest
 
+from fpsp_ray.api import Fit
+from fpsp_ray.pipeline.outcome import Outcome
 from tests.support import FPSP, Bench, environment, fpsp, mlflow_runs, results
 
-# FPSP, from a user's module. While the file `gate` exists, runs with another floor wait, so a test can strike then.
+# A user's model and method. While the file `gate` exists, the training waits after a checkpoint, and runs with
+# another floor wait, so that a test can strike then.
 MODULE = """
-import os, pathlib, time
-from fpsp_ray.methods.fpsp.blend import fpsp
-from fpsp_ray.core.declarations import needs
+import os, pathlib, time, torch
+from fpsp_ray.api import Fit, model, needs
 
-@needs("usm", "predicted", reads=("selection", "shots", "tau", "maps.floor"))
-def gated(shots, settings):
+def wait_at(gate):
     home = pathlib.Path(os.environ["TEST_HOME"])
-    while settings.maps.floor > 0.01 and (home / "gate").exists():
-        (home / "waiting").touch()
-        (home / f"{os.getpid()}.pid").touch()
+    while (home / gate).exists():
+        (home / f"{os.getpid()}.{gate}").touch()
         time.sleep(0.05)
-    return fpsp(shots, settings)
+
+@model("usm")
+def trained(train, settings, job):
+    if not job.checkpoint:
+        job.save({"power": torch.tensor(0.9)})
+        wait_at("training")
+    return {"power": torch.tensor(0.9), "resumed": torch.tensor(bool(job.checkpoint))}
+
+@needs("usm", trained, reads=("maps.floor",))
+def gated(shots, settings, *, power: float = 1.0):
+    if settings.maps.floor > 0.01:
+        wait_at("scoring")
+    fitted = shots.scenes.models["trained"]
+    return Fit(predict=lambda targets: targets["usm"] ** (power * fitted["power"]), traits=fitted)
 """
-SWEEP = "method: mine:gated\ntau: range(0.5, 0.9, 0.02)\nmaps.floor: [0.01, 0.02]\ntrain.steps: 250\n"
+SWEEP = "method: mine:gated\nparams.power: range(0.5, 0.9, 0.02)\nmaps.floor: [0.01, 0.02]\n"
 RUNS = 42
 
 
 @pytest.fixture(scope="module")
 def clean(dataset):
-    bench, taus = Bench(dataset), [round(0.5 + 0.02 * i, 2) for i in range(20)]
-    grid = [{"tau": tau, "maps.floor": floor, "train.steps": 250} for tau in taus for floor in (0.01, 0.02)]
-    return {(cell["tau"], cell["maps.floor"]): bench.mean(cell, "KLdiv") for cell in grid}
+    def plain(shots, settings, *, power=1.0):
+        return Fit(predict=lambda targets: targets["usm"] ** (power * 0.9))
+
+    bench, grid = Bench(dataset), [(round(0.5 + 0.02 * i, 2), floor) for i in range(20) for floor in (0.01, 0.02)]
+    return {
+        cell: bench.mean({"method": plain, "params.power": cell[0], "maps.floor": cell[1]}, "KLdiv") for cell in grid
+    }
 
 
 class Lab:
@@ -65,12 +82,13 @@ class Lab:
             time.sleep(0.005 if quick else 0.1)
         return found
 
-    def titled(self, driver, title):
-        for process in psutil.Process(driver.pid).children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                if title in " ".join(process.cmdline()):
-                    return process
-        return None
+    def waiting_at(self, gate):
+        """The process that waits there, if any."""
+        return next((int(file.stem) for file in self.home.glob(f"*.{gate}") if psutil.pid_exists(int(file.stem))), None)
+
+    def resumed(self):
+        details = Outcome.load(self.home / "out").details.values()
+        return {traits["resumed"] for run in details for traits in run["traits"].values()} == {1}
 
     def count(self, database, query):
         try:
@@ -90,7 +108,7 @@ class Lab:
 
     def check(self, clean, experiment="mine on small (simulated)", out="out"):
         table = results(self.home / out)
-        found = table[table["method"] != "usm"].groupby(["tau", "maps.floor"])["KLdiv"].mean().to_dict()
+        found = table[table["method"] != "usm"].groupby(["params.power", "maps.floor"])["KLdiv"].mean().to_dict()
         assert found == pytest.approx(clean, abs=1e-4)
         runs = mlflow_runs(self.workdir, experiment)
         assert sorted(run.data.tags["run_key"] for run in runs) == sorted(set(table["run_key"]))
@@ -105,52 +123,47 @@ def lab(tmp_path, stored):
         driver.kill()
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_the_driver_is_killed_while_training_then_scoring_then_logging(lab, clean, number):
-    (lab.home / "gate").touch()
-    lab.until(driver := lab.start(), lambda: lab.titled(driver, "Worker.carry_out"))
-    lab.strike(driver, number)
+def test_the_driver_is_ended_while_training_then_scoring_then_logging(lab, clean):
+    for gate in ("training", "scoring"):
+        (lab.home / gate).touch()
+    lab.until(driver := lab.start(), lambda: list(lab.workdir.glob("cache/checkpoint/*.safetensors")))
+    lab.strike(driver, signal.SIGKILL)
 
-    half_scored = lambda: (lab.home / "waiting").exists() and lab.count("results.db", "runs") >= 20  # noqa: E731
-    lab.until(driver := lab.start(), half_scored)
-    lab.strike(driver, number)
+    lab.until(driver := lab.start(), lambda: lab.waiting_at("scoring") and lab.count("results.db", "runs") >= 20)
+    lab.strike(driver, signal.SIGINT)
 
-    (lab.home / "gate").unlink()
+    (lab.home / "scoring").unlink()
     logged = len(list(lab.workdir.glob("artifacts/*")))
     lab.until(driver := lab.start(), lambda: len(list(lab.workdir.glob("artifacts/*"))) > logged, quick=True)
-    lab.strike(driver, number)
+    lab.strike(driver, signal.SIGTERM)
 
     before = lab.count("results.db", "runs")
     assert f"{RUNS - before} scored, {before} reused" in fpsp(*lab.arguments, cwd=lab.home, **lab.extra)
     lab.check(clean)
+    assert lab.resumed()
 
 
-def test_a_trainer_and_a_scorer_are_killed(lab, clean):
-    (lab.home / "gate").touch()
-    lab.until(driver := lab.start(), lambda: lab.titled(driver, "Worker.carry_out")).kill()
-    lab.until(driver, lambda: (lab.home / "waiting").exists() and lab.count("results.db", "runs") >= 20)
-    os.kill(int(lab.until(driver, lambda: next(lab.home.glob("*.pid"), None)).stem), signal.SIGKILL)
-    (lab.home / "gate").unlink()
-    printed = driver.communicate(timeout=300)[0]
-    assert driver.returncode == 0 and "A worker died" in printed, printed
-    lab.check(clean)
-
-
-def test_two_sweeps_share_a_workdir_and_a_third_meets_ctrl_c(lab, clean):
-    drivers = [lab.start(), lab.start("--out", "other", "--experiment", "other")]
-    for driver in drivers:
-        printed = driver.communicate(timeout=600)[0]
-        assert driver.returncode == 0, printed
+def test_a_trainer_and_a_scorer_are_killed_while_a_second_sweep_shares_the_workdir(lab, clean):
+    for gate in ("training", "scoring"):
+        (lab.home / gate).touch()
+    trainer = lab.until(driver := lab.start(), lambda: lab.waiting_at("training"))
+    second = lab.start("--out", "other", "--experiment", "other")
+    assert next(line for line in second.stdout if "Starting Ray" in line)
+    os.kill(trainer, signal.SIGKILL)
+    os.kill(lab.until(driver, lambda: lab.waiting_at("scoring")), signal.SIGKILL)
+    (lab.home / "scoring").unlink()
+    for one in (driver, second):
+        printed = one.communicate(timeout=300)[0]
+        assert one.returncode == 0, printed
     lab.check(clean)
     lab.check(clean, "other", "other")
-    lab.until(driver := lab.start("seed=1"), lambda: lab.titled(driver, "Worker.carry_out"))
-    lab.strike(driver, signal.SIGINT)
+    assert lab.resumed() and len(list(lab.home.glob("*.training"))) == 1  # it was trained once
 
 
 def test_the_disk_fills_up(lab, clean):
     private = ["unshare", "-rm", "sh", "-c"]
     lab.workdir.mkdir()
-    mount = f"mount -t tmpfs -o size=1400k tmpfs {lab.workdir.name}"
+    mount = f"mount -t tmpfs -o size=300k tmpfs {lab.workdir.name}"
     if subprocess.run([*private, mount], cwd=lab.home, capture_output=True).returncode:
         pytest.skip("needs a mount namespace")
     sweep = shlex.join([*FPSP, *lab.arguments])

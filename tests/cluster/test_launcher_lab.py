@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from tests import tutorial
 from tests.cluster.lab import HEAD, WORKER, lab_file, machines
 
 pytestmark = pytest.mark.cluster
@@ -16,6 +17,7 @@ SWEEP = (
     "python -m fpsp_ray.sweep tau --out results "
     "method=fpsp,my_method:own_mean selection=isvf tau=0.7,0.85 train.steps=20 train.workers=2"
 )
+TUTORIAL = " && ".join(f"{line} train.steps=20" for line in tutorial.COMMANDS)
 BOTH_JOINED = "timeout 300 sh -c 'until ray status | grep -q \"/2.0 CPU\"; do sleep 1; done'"
 
 
@@ -23,12 +25,16 @@ BOTH_JOINED = "timeout 300 sh -c 'until ray status | grep -q \"/2.0 CPU\"; do sl
 def lab(tmp_path_factory):
     with machines(tmp_path_factory.mktemp("lab")) as lab, ThreadPoolExecutor() as meanwhile:
         (lab.home("laptop") / "lab.yaml").write_text(lab_file(head_cpus=0, worker_cpus=2))
-        shutil.copy(Path(__file__).with_name("my_method.py"), lab.home("laptop"))
-        alone = meanwhile.submit(lab.run, f"cd && {SWEEP}")
+        sent = [*tutorial.save_files(lab.home("laptop")), "my_method.py", "my_helper.py"]
+        for name in sent[-2:]:
+            shutil.copy(Path(__file__).with_name(name), lab.home("laptop"))
+        alone = meanwhile.submit(lab.run, f"cd && {SWEEP} && {TUTORIAL}")
         lab.ray("up", "--yes", "--no-config-cache", "--disable-usage-stats")
         lab.ray("exec", BOTH_JOINED)
         lab.ray("rsync-up", "/tmp/home/my_method.py", "~/")
-        lab.ray("exec", SWEEP)
+        for name in sent:
+            shutil.copy(lab.home("laptop") / name, lab.home("head"))
+        lab.ray("exec", f"{SWEEP} && {TUTORIAL}")
         lab.ray("rsync-down", "~/results/", "/tmp/home/fetched/")
         alone.result()
         yield lab
@@ -41,7 +47,7 @@ def actors(lab, machine):
 
 
 def test_the_worker_read_the_images_trained_and_scored(lab):
-    work = {"MapWorker", "Worker", "RayTrainWorker", "Scorer"}
+    work = {"MapWorker", "Trainer", "RayTrainWorker", "Scorer"}
     assert work <= actors(lab, "worker")
     assert not work & actors(lab, "head")
 
@@ -56,6 +62,12 @@ def test_the_results_equal_those_of_one_machine(lab):
     fetched, alone = (pd.read_parquet(lab.home("laptop") / name / "results.parquet") for name in ("fetched", "results"))
     assert set(fetched["method"]) == {"usm", "fpsp", "my_method:own_mean"}
     pd.testing.assert_frame_equal(fetched, alone, check_exact=True)
+
+
+def test_the_tutorial_gives_the_results_of_one_machine(lab):
+    theirs, ours = (pd.read_parquet(lab.home(name) / "compared/results.parquet") for name in ("head", "laptop"))
+    assert set(theirs["method"]) == {"usm", "habits:ridge", "fpsp", "bayes"}
+    pd.testing.assert_frame_equal(theirs, ours, check_exact=True)
 
 
 def test_doctor_finds_both_nodes_and_the_one_with_other_code(lab):

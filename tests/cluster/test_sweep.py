@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -97,7 +96,7 @@ def test_another_tau_trains_nothing_and_a_high_one_falls_back(demo):
     planned = fpsp(*arguments, "--dry-run", cwd=demo)
     assert "train 0 model(s) and reuse 1" in planned and "score 1 run(s) and reuse 1" in planned
     assert not (demo / "high").exists()
-    assert "Training" not in fpsp(*arguments, cwd=demo)
+    assert not re.search("Training|Starting Ray", fpsp(*arguments, cwd=demo))
     usm, high = (rows for _, rows in results(demo / "high").groupby("method", sort=False))
     assert high["fallback"].all() and (high["neighbours"] == 0).all() and not usm["fallback"].any()
     np.testing.assert_allclose(high[["CC", "Sim", "KLdiv"]], usm[["CC", "Sim", "KLdiv"]], atol=1e-6)
@@ -138,34 +137,38 @@ def test_a_mistake_exits_2_before_ray_starts(arguments, extra, message, tmp_path
     assert message in printed and "Starting Ray" not in printed
 
 
-def test_every_system_runs_on_a_small_study_whose_names_are_hostile(dataset, tmp_path):
-    subjects = ("007", "<script>", "=1+1", "../x", "a@b (2)", "z_%$")
-    write_dataset(replace(dataset, name="<b>&", subjects=tuple(sorted(subjects))), tmp_path / "in/study")
-    (home := tmp_path / "in/here").mkdir()
-    printed = fpsp("sweep", "paper", "--data", "../study", "--out", "out", "metrics=all", "seed=0,1", cwd=home)
-    table = results(home / "out")
-    assert "only 16 training images" in printed
-    assert table["method"].nunique() == 11 and np.isfinite(table[["CC", "NSS", "AUC", "IG"]]).all(axis=None)
-    assert set(table["subject"]) <= set(subjects) and "<b>&" not in (home / "out/report.html").read_text()
-    assert sorted(path.name for path in home.iterdir()) == ["fpsp-runs", "out"]
-    assert sorted(path.name for path in home.parent.iterdir()) == ["here", "study"]
+CRASHING = """
+import os
+def crashes(shots, settings):
+    os._exit(1)
+def raises(shots, settings):
+    return 1 / 0
+"""
 
 
-def test_two_workers_reach_the_weights_of_one_and_a_diverged_run_fails_alone(stored, dataset, tmp_path):
-    (tmp_path / "mine.yaml").write_text(
-        "tau: 0\ncases: [{train.workers: [1, 2]}, {train.rate: 1e30, train.workers: 2}]"
-    )
-    printed = fpsp("sweep", "mine.yaml", "--data", stored, "--out", "out", cwd=tmp_path, code=1)
-    assert "3 scored, 0 reused, 1 failed" in printed and "diverged" in printed
+def test_two_workers_reach_the_weights_of_one_and_each_failure_costs_only_its_own_run(stored, dataset, tmp_path):
+    (tmp_path / "bad.py").write_text(CRASHING)
+    cases = "{train.workers: [1, 2]}, {train.rate: 1e30}, {method: [bad:crashes, bad:raises]}"
+    (tmp_path / "mine.yaml").write_text(f"tau: 0\ncases: [{cases}]")
+    printed = fpsp("sweep", "mine.yaml", "--data", stored, "--out", "out", cwd=tmp_path, code=1, traceback=True)
+    assert "3 scored, 0 reused, 3 failed" in printed and "diverged" in printed and "worker died 3 times" in printed
+    assert re.search(r'bad.py", line 6, in raises\n +return 1 / 0', printed) and "command again" not in printed
     one, two = (load_file(path) for path in (tmp_path / "fpsp-runs/cache/network").iterdir())
     assert one["heads.2"].abs().max() > 0.01
     for name in one:
         np.testing.assert_allclose(one[name], two[name], atol=2e-5)
     # On Ray's workers or on none, the same seed gives the same scores.
-    assert results(tmp_path / "out").query("method == 'fpsp'")["CC"].mean() == pytest.approx(
-        Bench(dataset).mean({"tau": 0}), abs=1e-5
-    )
-    assert "train 1 model(s)" in fpsp("sweep", "mine.yaml", "--data", stored, "--dry-run", cwd=tmp_path)
+    on_ray = results(tmp_path / "out").query("method == 'fpsp' and `train.workers` == 1")["CC"].tolist()
+    assert on_ray == [viewer["CC"] for viewer in Bench(dataset).record({"tau": 0})["viewers"]]
+
+
+def test_debug_runs_in_this_process_and_stops_at_a_breakpoint(stored, tmp_path):
+    (tmp_path / "bad.py").write_text("def stops(shots, settings):\n    breakpoint()\n    return 1 / 0")
+    command = [*FPSP, "sweep", "tau", "method=bad:stops", "tau=0", "--data", stored, "--debug"]
+    typed = "print(shots, 'ray' in __import__('sys').modules)\ncontinue\n"
+    done = subprocess.run(command, cwd=tmp_path, env=environment(), input=typed, capture_output=True, text=True)
+    assert re.search(r"Shots\(gaze \(16, 28, 40\), Scenes\(16 images.* False", done.stdout), done.stdout + done.stderr
+    assert done.returncode == 1 and done.stderr.endswith("ZeroDivisionError: division by zero\n")
 
 
 def test_ais_on_real_detections_reads_each_image_once(osie, shared, tmp_path):

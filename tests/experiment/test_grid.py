@@ -5,18 +5,17 @@ import pytest
 
 from fpsp_ray.data.splits import split
 from fpsp_ray.errors import UserError
+from fpsp_ray.experiment.grid import Grid
+from fpsp_ray.experiment.results import Results
 from fpsp_ray.experiment.sweepfile import read_sweep
-from fpsp_ray.pipeline.builder import Builder
-from fpsp_ray.pipeline.plan import Plan
-from fpsp_ray.pipeline.results import Results
+from fpsp_ray.pipeline.cache import Cache
+from fpsp_ray.pipeline.config import DEFAULTS
 from fpsp_ray.pipeline.runs import Planner
-from tests.support import scrambled
+from tests.support import Bench, scrambled
 
 
-def planned(dataset, name, *overrides):
-    plan = Plan(Planner(dataset), Builder(None), read_sweep(name, overrides))
-    plan.add_grid()
-    return plan
+def planned(dataset, name, *overrides, cache=None):
+    return Grid(Planner(dataset), cache or Cache(), read_sweep(name, overrides)).add_all()
 
 
 def values(plan, key):
@@ -28,18 +27,8 @@ def gaze_alone(dataset):
     return replace(dataset, files=None, boxes=None)
 
 
-def test_a_split_has_the_papers_shares_and_its_folds_keep_clear_of_its_test_part(dataset):
-    whole = split(dataset, 3)
-    assert [len(part) for part in vars(whole).values()] == [4, 2, 16, 8]
-    folds = [split(dataset, 3, fold) for fold in range(4)]
-    assert sorted(np.concatenate([fold.held_out for fold in folds])) == list(whole.pool)
-    for fold in folds:
-        assert sorted([*fold.pool, *fold.held_out]) == list(whole.pool)
-        assert sorted([*fold.train, *fold.test]) == list(whole.train)
-
-
 def test_the_range_of_tau_comes_from_the_pool_alone(dataset):
-    parts, taus = split(dataset, 0), values(planned(dataset, "tau"), "tau")
+    parts, taus = split(dataset, DEFAULTS), values(planned(dataset, "tau"), "tau")
     assert {0, 0.7} < taus and len(taus) > 8
     hidden = scrambled(scrambled(dataset, parts.held_out, np.arange(24)), np.arange(6), parts.test)
     assert values(planned(hidden, "tau"), "tau") == taus
@@ -50,7 +39,20 @@ def test_the_median_tau_of_a_split_does_not_depend_on_the_other_splits(dataset):
     both = planned(dataset, "tau", "tau=median", "method=fpsp", "seed=0,1")
     alone = [values(planned(dataset, "tau", "tau=median", f"seed={seed}"), "tau") for seed in (0, 1)]
     assert alone[0] != alone[1] and values(both, "tau") == alone[0] | alone[1]
-    assert {Results(both).label(run) for run in both.runs.values()} == {"usm", "fpsp ais shots=16 tau=median"}
+    assert {Results(both, {}, "").label(run) for run in both.runs.values()} == {"usm", "fpsp ais shots=16 tau=median"}
+
+
+def test_under_unseen_tau_lies_where_that_protocols_similarities_do(dataset, tmp_path):
+    arguments, cache = ("tau", "method=fpsp", "tau=median", "protocol=unseen", "readout.steps=1"), Cache(tmp_path)
+    for stage in planned(dataset, *arguments, cache=cache).awaited.values():
+        cache.get(stage)
+    (tau,), (seen,) = (
+        values(planned(dataset, *arguments, cache=cache), "tau"),
+        values(planned(dataset, *arguments[:3]), "tau"),
+    )
+    viewers = Bench(dataset, cache).record({"protocol": "unseen", "shots": 16, "readout.steps": 1})["viewers"]
+    beta = np.median([viewer["similarity"] for viewer in viewers])
+    assert abs(tau - beta) < 0.01 and abs(seen - beta) > 0.02
 
 
 def test_recorded_maps_get_the_lower_median_of_single_viewers(dataset):
@@ -65,7 +67,8 @@ def test_shipped_sweeps_adapt_to_a_small_study_without_images_and_name_each_run_
         plan = planned(data, name, "seed=0,1")
         assert max(values(plan, "shots")) == 16
         assert any("only 16 training images" in note for note in plan.notes)
-        assert len({Results(plan).name(run) for run in plan.runs.values()}) == len(plan.runs)
+        names = Results(plan, {}, "")
+        assert len({names.name(run) for run in plan.runs.values()}) == len(plan.runs)
         assert {plan.runs[key].used["method"] for key in plan.controls.values()} == {"usm"}
     assert "ispsm" in values(plan, "selection") and not values(plan, "selection") & {"ais", "isvf"}
     assert any("ispsm stands in for ais" in note for note in plan.notes)
@@ -84,6 +87,9 @@ def test_shipped_sweeps_adapt_to_a_small_study_without_images_and_name_each_run_
         ("maps.sigma=0.1", "the limit is 65,536"),
         ("method=folder", "folder=None is not a folder"),
         ("method=no_such_module:f", "Cannot load"),
+        ("params.lam=1", "keyword-only argument behind params.lam"),
+        ("tau=uniform(0.1, 0.9)", "needs a search"),
+        ("split=nowhere.json", "is not a file"),
         ("train.workers=10", "more than train.batch"),
     ],
 )

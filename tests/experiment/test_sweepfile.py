@@ -1,9 +1,10 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fpsp_ray.errors import UserError
-from fpsp_ray.experiment.sweepfile import read_sweep
+from fpsp_ray.experiment.sweepfile import Uniform, read_sweep
 
 CLEAN = "method: fpsp\ntau: [0.6, 0.7]\ntrain:\n  rate: 3e-5\nshots: 10\n"
 AXES = {"method": ["fpsp"], "tau": [0.6, 0.7], "train.rate": [3e-5], "shots": [10]}
@@ -52,6 +53,10 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
         ("", "expected lines"),
         ("tau: [[0.5]]", "takes a value"),
         ("tau: !!python/object/apply:os.getpid []", "no value"),
+        ("tau: uniform(0.9, 0.1)", "lower end first"),
+        ("params.rate: loguniform(0, 1)", "above 0"),
+        ("tau: uniform(0, 2)", "tau=2.0 is refused"),
+        ("tau: [0.5, uniform(0, 1)]", "beside other values"),
         ("a: &a {b: *a}", "not valid YAML"),
         ("search: {trails: 3}", "Did you mean 'search.trials'"),
         ("seed: range(0, 1000)\ndraw: range(0, 1000)", "the limit is 100,000"),
@@ -71,6 +76,14 @@ def test_the_command_line_replaces_the_files_values_in_every_case():
     names = [case.name for case in read_sweep("ablation", ["method=bayes", "bayes.offset=true"]).cases]
     assert names[0] == "bayes" and not {"fpsp", "bayes with no offset"} & set(names)
     assert read_sweep("search", ["search.trials=7"]).search.trials == 7
+
+
+def test_ranges_and_hyperparameters_read_alike_from_a_file_the_command_line_and_python(tmp_path):
+    expected = {"params.Rate": [Uniform(1e-4, 0.1, log=True)], "shots": [1, 10, 20], "params.kind": ["none", None]}
+    file = "Params: {Rate: 'LogUniform(1e-4, .1)', kind: [none, null]}\nshots: [1, range(10, 21, 10)]"
+    typed = "params.Rate=loguniform(1e-4,0.1)", "shots=1,range(10, 21, 10)", "params.kind=none,null"
+    python = expected | {"params.Rate": Uniform(1e-4, 0.1, log=True), "shots": np.array([1, 10, 20])}
+    assert axes(tmp_path, file) == read_sweep(None, typed).axes == read_sweep(None, python).axes == expected
 
 
 @given(st.integers(0, 50), st.integers(1, 50), st.integers(1, 9))

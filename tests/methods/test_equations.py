@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from fpsp_ray.core.scenes import Scenes
 from fpsp_ray.methods.fpsp import network
 from fpsp_ray.methods.fpsp.network import Batch, MultiTaskCNN
 from fpsp_ray.methods.strategies import object_variance
@@ -50,8 +51,8 @@ def test_eq_1_the_loss_and_its_gradient(deep, monkeypatch):
 
 def test_eq_2_is_the_last_head_plus_the_mean_of_the_pool(bench):
     run = bench.run(SETTINGS)
-    scenes = bench.builder.scenes(run.recipe.target.stages["predicted"].inputs)
-    pool = bench.builder.get(bench.planner.graph(run.used).target.gaze)
+    scenes = bench.inputs(run.inputs["target"].layers["predicted"])
+    pool = Scenes(bench.cache.get(bench.graph().target.gaze))
     cnn = MultiTaskCNN(4, 16, 8, image=True).requires_grad_(False)
     cnn.load_state_dict(scenes.models["network"])
     for n, predicted in enumerate(bench.scenes(run)["target"]["predicted"]):
@@ -63,7 +64,7 @@ def test_eq_2_is_the_last_head_plus_the_mean_of_the_pool(bench):
 
 def test_eq_3_to_5_the_selection(bench):
     run = bench.run(SETTINGS)
-    pool = bench.builder.get(bench.planner.graph(run.used).train.gaze)
+    pool = Scenes(bench.cache.get(bench.graph().train.gaze))
     sums = []
     for n, image in enumerate(run.split.train):
         maps, largest = pool["gaze"][n][pool["viewed"][n]].double().numpy(), {}
@@ -76,14 +77,14 @@ def test_eq_3_to_5_the_selection(bench):
                         total += sum((value - maps[:, j, k].mean()) ** 2 for value in maps[:, j, k]) / len(maps)
                 largest[kind] = max(largest.get(kind, 0), total / (bottom - top) / (right - left))
         sums.append(sum(largest.values()))
-    inputs = bench.builder.scenes(run.recipe.ranking.inputs)
+    inputs = bench.inputs(run.ranking)
     np.testing.assert_allclose(object_variance(inputs["variance"], inputs["boxes"]), sums, rtol=1e-4)
-    assert bench.builder.ranking(run.recipe.ranking) == np.argsort(sums)[::-1].tolist()
+    assert bench.ranking(SETTINGS) == np.argsort(sums)[::-1].tolist()
 
 
 def test_images_without_objects_tie_and_go_by_name(dataset):
     bench = Bench(replace(dataset, boxes=np.full_like(dataset.boxes, -1)))
-    assert bench.builder.ranking(bench.run(SETTINGS).recipe.ranking) == list(range(16))
+    assert bench.ranking(SETTINGS) == list(range(16))
 
 
 @pytest.mark.parametrize("tau", [0, 0.7, 0.99])
@@ -91,7 +92,7 @@ def test_eq_6_to_9_the_blend_and_its_scores(bench, tau):
     record, scenes = bench.record(SETTINGS | {"tau": tau}), bench.scenes(bench.run(SETTINGS))
     train, target, known, truth = (scenes[side] for side in ("train", "target", "known", "truth"))
     for v, found in enumerate(record["viewers"]):
-        shots = [c for c in record["selected"] if known["viewed"][c, v]]
+        shots = [c for c in bench.ranking(SETTINGS) if known["viewed"][c, v]][:6]
         beta = [
             np.mean([np.corrcoef(known["gaze"][c, v].ravel(), train["predicted"][c, p].ravel())[0, 1] for c in shots])
             for p in range(4)

@@ -11,7 +11,7 @@ from tests.support import Bench
 @pytest.fixture(scope="module")
 def train(dataset):
     bench = Bench(dataset)
-    return bench.builder.scenes(bench.run({}).recipe.target.stages["predicted"].inputs.stages["network"].inputs)
+    return bench.inputs(bench.run({}).inputs["target"].layers["predicted"].inputs.models["network"])
 
 
 def trained(train, job=None, **settings):
@@ -45,7 +45,7 @@ def test_stopping_early_gives_the_weights_of_that_step(train, monkeypatch):
 
 
 def test_what_lies_in_a_missing_trial_is_never_read(train):
-    layers = {name: layer.clone() for name, layer in train.layers.items()}
+    layers = {name: train[name].clone() for name in train.layers}
     layers["viewed"][::2, 1] = False
     before = trained(Scenes(layers))
     layers["gaze"][::2, 1] = 1

@@ -12,8 +12,8 @@ import torch
 from fpsp_ray.errors import UserError
 from fpsp_ray.methods import METHODS, STRATEGIES
 from fpsp_ray.pipeline.cache import Cache
-from fpsp_ray.pipeline.evaluate import evaluate, fit_viewers, task
-from tests.support import CPU, Bench, scrambled
+from fpsp_ray.pipeline.evaluate import evaluate_apart, ranked
+from tests.support import Bench, scrambled
 
 OURS = [method for method in METHODS if method != "folder"]
 CASES = [
@@ -41,9 +41,8 @@ def with_other_truth(bench, tmp_path_factory):
 
 def predictions(bench, settings):
     run = bench.run(settings)
-    job, scenes = task(run, bench.builder), bench.scenes(run)
-    (fits,) = fit_viewers([job], **scenes)
-    return job.selected, torch.stack([fit.predict(scenes["target"]) for fit in fits])
+    selected = ranked(run.ranking, 0, bench.cache.get)[: run.used.get("shots", 0)].tolist()
+    return selected, torch.stack([fit.predict(bench.scenes(run)["target"]) for fit in bench.fits(run)])
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -80,7 +79,7 @@ def test_under_unseen_nobodys_gaze_on_a_test_image_is_used(bench, method):
 
 @pytest.mark.parametrize("selection", STRATEGIES)
 def test_a_strategy_ranks_every_training_image(bench, selection):
-    assert sorted(bench.builder.ranking(bench.run({"selection": selection}).recipe.ranking)) == list(range(16))
+    assert sorted(bench.ranking({"selection": selection})) == list(range(16))
 
 
 @pytest.mark.parametrize("method", ["fpsp", "bayes", "baseline1", "baseline2"])
@@ -94,12 +93,12 @@ def test_a_viewer_who_skipped_every_shot_and_one_with_no_shots_are_scored_alike(
 
 def test_scoring_in_a_block_changes_no_score_and_a_failing_run_takes_no_other_with_it(bench):
     settings = [{"tau": tau, "shots": shots} for tau in (0, 0.6, 0.7, 0.99) for shots in (1, 4)]
-    tasks = [task(bench.run(one), bench.builder) for one in settings]
-    broken = replace(tasks[0], key="broken", method=lambda shots, settings: 1 / 0)
-    block = evaluate([*tasks[:3], broken, *tasks[3:]], 0.01, CPU, **bench.scenes(bench.run({})))
-    assert block.pop("broken") == "ZeroDivisionError: division by zero"
-    for job, one in zip(tasks, settings, strict=True):
-        together, alone = block[job.key]["viewers"], bench.record(one)["viewers"]
+    runs = [bench.run(one) for one in settings]
+    broken = replace(runs[0], key="broken", method=lambda shots, settings: 1 / 0)
+    block = evaluate_apart([*runs[:3], broken, *runs[3:]], bench.cache.get)
+    assert block.pop("broken").startswith("ZeroDivisionError: division by zero")
+    for run, one in zip(runs, settings, strict=True):
+        together, alone = block[run.key]["viewers"], bench.record(one)["viewers"]
         assert [v["KLdiv"] for v in together] == pytest.approx([v["KLdiv"] for v in alone], abs=1e-6)
 
 
@@ -117,22 +116,24 @@ def test_fixation_metrics_come_on_request(bench):
 
 
 def test_a_folder_of_maps_is_a_method_or_the_usm(bench, tmp_path):
-    graph = bench.planner.graph(bench.run({}).used)
+    graph = bench.graph()
     for side in (graph.train, graph.target):
-        for name, maps in zip(side.names, bench.builder.get(side.gaze)["gaze"], strict=True):
-            np.save(tmp_path / name.upper().replace(".PNG", ".npy"), maps.sum(0))
+        for image, maps in zip(side.images, bench.cache.get(side.gaze)["gaze"][:], strict=True):
+            np.save(tmp_path / bench.dataset.images[image].upper().replace(".PNG", ".npy"), maps.sum(0))
     scored = {"method": "folder", "folder": str(tmp_path)}
     assert bench.mean(scored) == pytest.approx(bench.mean({"method": "usm"}), abs=1e-6)
     assert bench.mean({"tau": 0, "usm.folder": str(tmp_path)}) == pytest.approx(bench.mean({"tau": 0}), abs=1e-4)
-    (tmp_path / graph.target.names[0].upper().replace(".PNG", ".npy")).unlink()
-    with pytest.raises(UserError, match=f"0 maps for {graph.target.names[0]}"):
+    assert bench.run({"usm.folder": tmp_path}).blind and bench.run({"method": "usm", "usm.folder": tmp_path}).blind
+    name = bench.dataset.images[graph.target.images[0]]
+    (tmp_path / name.upper().replace(".PNG", ".npy")).unlink()
+    with pytest.raises(UserError, match=f"0 maps for {name}"):
         Bench(bench.dataset).run(scored)
 
 
 def test_the_pipeline_runs_with_ray_optuna_mlflow_and_ultralytics_absent(tmp_path):
     script = (
         "import sys, pathlib; sys.modules.update(dict.fromkeys(['ray', 'optuna', 'mlflow', 'ultralytics']));"
-        "import fpsp_ray.study.predictions, fpsp_ray.pipeline.results; from tests.support import Bench, small;"
+        "import fpsp_ray.study.predictions, fpsp_ray.api; from tests.support import Bench, small;"
         "print(Bench(small(pathlib.Path(sys.argv[1]))).mean({}))"
     )
     assert float(subprocess.check_output([sys.executable, "-c", script, tmp_path])) > 0.5

@@ -10,6 +10,7 @@ import torch
 from fpsp_ray.errors import UserError
 from fpsp_ray.methods.fpsp.training import Diverged
 from fpsp_ray.pipeline.cache import Cache
+from fpsp_ray.pipeline.stages import upstream
 from fpsp_ray.pipeline.store import Store
 from tests.support import Bench, scrambled
 
@@ -23,7 +24,7 @@ def warm(dataset, tmp_path_factory):
 
 def trains(dataset, cache, settings):
     bench = Bench(dataset, cache)
-    return "network" in [stage.name for stage in bench.builder.missing(bench.run(settings).stages)]
+    return "network" in [stage.name for stage in bench.cache.missing(bench.run(settings).stages)]
 
 
 @pytest.mark.parametrize(
@@ -100,11 +101,23 @@ def test_views_of_one_tensor_can_be_cached(tmp_path):
     assert torch.equal(Cache(tmp_path).read("a", "b")["columns"], whole.T)
 
 
-def test_the_store_keeps_the_first_record_and_refuses_a_newer_format(tmp_path):
+def test_what_is_rounded_differently_has_another_key(dataset):
+    bench = Bench(dataset)
+
+    def keys(settings):
+        run = bench.run({"protocol": "unseen", "device": "cpu", "precision": "float32"} | settings)
+        return {stage.name: stage.key for stage in upstream(run.stages)}
+
+    assert keys({})["network"] != keys({"device": "cuda"})["network"]
+    assert keys({})["tokens"] != keys({"precision": "bfloat16"})["tokens"]
+    assert keys({})["variance"] == keys({"device": "cuda", "precision": "bfloat16"})["variance"]
+
+
+def test_the_store_refuses_a_newer_format(tmp_path):
     store = Store(tmp_path)
     store.write({"a": {"n": 1}})
-    store.write({"a": {"n": 2}, "b": {"n": 3}})
+    store.write({"b": {"n": 3}})
     assert store.read(["a", "c"]) == {"a": {"n": 1}}
-    sqlite3.connect(store.path).execute("PRAGMA user_version = 2")
-    with pytest.raises(UserError, match="format 2"):
+    sqlite3.connect(store.path).execute("PRAGMA user_version = 3")
+    with pytest.raises(UserError, match="format 3"):
         store.read(["a"])

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from fpsp_ray.pipeline.config import DEFAULTS
+from fpsp_ray.pipeline.config import DEFAULTS, IMAGE_GROUPS
 from fpsp_ray.pipeline.labels import label_of
 from fpsp_ray.pipeline.migration import from_format_1
-from fpsp_ray.pipeline.outcome import IMAGE_GROUPS, REPEATS, Outcome
+from fpsp_ray.pipeline.outcome import REPEATS, Outcome
 
 BLIND = ("center", "itti", "salgan")
 WINNER = "search winner"

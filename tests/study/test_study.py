@@ -11,11 +11,9 @@ from PIL import Image
 from fpsp_ray.api import Study, UserError, Viewer, personalize
 from fpsp_ray.core.maps import finish, resize
 from fpsp_ray.data.stored import write_dataset
-from fpsp_ray.pipeline.builder import Builder
-from fpsp_ray.pipeline.evaluate import fit_viewers, task
-from fpsp_ray.pipeline.plan import resolve
+from fpsp_ray.pipeline.scheduler import Scheduler
 from fpsp_ray.study.predictions import write_predictions
-from fpsp_ray.study.study import Design
+from fpsp_ray.study.selecting import fit_study
 from tests.support import Bench, fpsp, imported
 
 SETTINGS = {"selection": "ispsm", "shots": 4, "protocol": "unseen", "tau": 0}
@@ -30,7 +28,7 @@ def write_fixations(dataset, subject, images, path):
 
 def designed(dataset, folder, **settings):
     folder.mkdir()
-    Design(dataset, resolve(dataset, SETTINGS | settings)).write(Builder(None), folder)
+    fit_study(dataset, SETTINGS | settings, "test", Scheduler(folder.with_name("runs"))).write(folder)
     return Study.load(folder)
 
 
@@ -38,8 +36,7 @@ def scored_maps(dataset, settings):
     bench = Bench(dataset)
     run = bench.run(SETTINGS | settings)
     scenes = bench.scenes(run)
-    (fits,) = fit_viewers([task(run, bench.builder)], **scenes)
-    return run.split, finish(resize(fits[0].predict(scenes["target"]), (28, 40)), 0.01)
+    return run.split, finish(resize(bench.fits(run)[0].predict(scenes["target"]), (28, 40)), 0.01)
 
 
 def test_the_three_commands_give_the_maps_that_the_sweep_scored(dataset, tmp_path):
@@ -99,7 +96,7 @@ def test_nothing_of_the_users_is_overwritten(dataset, viewer, tmp_path):
         viewer.save(tmp_path / "viewer")
     viewer.save(tmp_path / "viewer", overwrite=True)
     (tmp_path / "viewer/recording.csv").touch()
-    with pytest.raises(UserError, match=r"also holds recording\.csv"):
+    with pytest.raises(UserError, match=r"would delete .*recording\.csv"):
         viewer.save(tmp_path / "viewer", overwrite=True)
     with pytest.raises(UserError, match="over, the images"):
         write_predictions(viewer, [dataset.files[0]], dataset.files[0].parent)
@@ -107,6 +104,29 @@ def test_nothing_of_the_users_is_overwritten(dataset, viewer, tmp_path):
     with pytest.raises(UserError, match="one name"):
         write_predictions(viewer, [dataset.files[0], tmp_path / twin], tmp_path / "maps")
     assert not (tmp_path / "maps").exists()
+
+
+def test_predict_replaces_only_its_own_files_even_through_a_link(dataset, viewer, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    mine = photos / dataset.files[0].name
+    shutil.copy(dataset.files[0], mine)
+    (link := tmp_path / mine.name).symlink_to(mine)
+    for image in (dataset.files[0], link):
+        with pytest.raises(UserError, match="hoose another --to"):
+            write_predictions(viewer, [dataset.files[1], image], photos)
+    assert list(photos.iterdir()) == [mine] and mine.read_bytes() == dataset.files[0].read_bytes()
+    assert [write_predictions(viewer, [dataset.files[1]], photos) for _ in range(2)] == [1, 1]
+
+
+def test_a_study_says_what_made_it_and_refuses_other_weights(dataset, tmp_path):
+    study = designed(dataset, tmp_path / "study", method="bayes")
+    assert study.manifest.provenance["settings"]["shots"] == [4] and study.manifest.provenance["versions"]["torch"]
+    assert repr(study) == "Study(bayes on small (simulated): 4 images, protocol unseen)"
+    viewer = personalize(study, write_fixations(dataset, 0, study.images, tmp_path / "new.csv"))
+    assert list(study.manifest.weights) == ["backbone.model"]
+    study.manifest.weights["backbone.model"] = "the digest of another file"
+    with pytest.raises(UserError, match="not the file that this study was fitted with"):
+        viewer.predict(dataset.files[0])
 
 
 def test_a_damaged_or_newer_viewer_is_named(viewer, tmp_path):

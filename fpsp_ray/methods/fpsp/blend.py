@@ -1,8 +1,11 @@
 """FPSP's blend of similar viewers (Eq. 6–9), and its control with equal weights."""
 
+import math
+
 import torch
 from torch import Tensor
 
+from fpsp_ray.core.agreement import with_the_others
 from fpsp_ray.core.declarations import Control, Input, model, needs
 from fpsp_ray.core.maps import standardise
 from fpsp_ray.core.metrics import cc
@@ -14,6 +17,7 @@ POOL_MAPS = (
     Input(predicted, when=lambda settings: settings.blend.maps == "predicted"),
     Input("gaze", when=lambda settings: settings.blend.maps == "recorded"),
 )
+AGREEMENT_TRIALS = 30_000
 EQUAL_WEIGHTS = Control("method", "uniform", "Similar viewers against all viewers", "uniform")
 
 
@@ -57,22 +61,30 @@ def uniform(shots: Shots, settings: Settings) -> Fit:
     return Fit(predict=Weighted(pool_maps, torch.full((pool,), 1 / pool)), neighbours=pool)
 
 
-@model("gaze", reads=("blend.maps",))
+def _is_foretold(settings: Settings) -> bool:
+    """Whether the network builds on a USM that is a model's prediction, and not the pool's gaze."""
+    return settings.blend.maps == "predicted" and (settings.protocol == "unseen" or bool(settings.usm.folder))
+
+
+@model("gaze", Input("usm", when=_is_foretold), reads=("blend.maps", "protocol", "usm"))
 def agreement(train: Scenes, settings: Settings) -> Tensors:
     """Where β will lie, told from the pool alone: how each viewer correlates with what the blend would offer.
 
-    The network's maps are close to the mean of the others. Recorded maps are single viewers', and correlate less.
+    The network's maps are close to the USM. Recorded maps are single viewers', and correlate less.
     """
 
-    def correlate(gaze: Tensor, viewed: Tensor) -> Tensor:
-        if settings.blend.maps == "predicted":
-            return cc(gaze.sum(1, keepdim=True) - gaze, gaze)
-        own = standardise(gaze)
-        return ((own.sum(1, keepdim=True) - own) * own).sum((2, 3)) / (viewed.sum(1, keepdim=True) - 1)
+    def correlate(chunk: Scenes) -> Tensor:
+        gaze, viewed = chunk["gaze"], chunk["viewed"]
+        if "usm" in chunk:
+            return cc(chunk["usm"][:, None], gaze).where(viewed, torch.nan)
+        if settings.blend.maps == "predicted":  # a new viewer is no part of the USM, so these are left out of it
+            return with_the_others(gaze, viewed)
+        own, others = standardise(gaze), viewed.sum(1, keepdim=True) - 1
+        correlations = ((own.sum(1, keepdim=True) - own) * own).sum((2, 3)) / others
+        return correlations.where(viewed & (others > 0), torch.nan)
 
-    correlations = torch.cat([correlate(chunk["gaze"], chunk["viewed"]) for chunk in train.chunks(16)])
-    shared = train["viewed"] & (train["viewed"].sum(1, keepdim=True) > 1)
-    correlations = correlations.where(shared, torch.nan)
+    sample = train.take(slice(None, None, math.ceil(int(train["viewed"].sum()) / AGREEMENT_TRIALS)))
+    correlations = torch.cat([correlate(chunk) for chunk in sample.chunks()])
     return {
         "range": correlations.nanquantile(torch.tensor([0.05, 0.95])).nan_to_num(0),
         "median": correlations.nanmean(0).nanmedian().nan_to_num(0),

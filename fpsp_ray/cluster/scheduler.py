@@ -1,0 +1,105 @@
+"""Computing on Ray what the cache and the store lack. Ray starts only when there is enough to compute."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from fpsp_ray.cluster.capacity import Capacity, absent_nodes, await_gpus
+from fpsp_ray.cluster.start import cluster_address, connected, local_cpus
+from fpsp_ray.console import err
+from fpsp_ray.core.devices import usable_gpus
+from fpsp_ray.errors import UserError
+from fpsp_ray.pipeline.code import is_ours
+from fpsp_ray.pipeline.evaluate import Run
+from fpsp_ray.pipeline.scheduler import Deliver, Report, Scheduler
+from fpsp_ray.pipeline.stages import ImagePass, Stage
+
+HANDFUL = 20  # of our own runs or light stages, which are done sooner than Ray starts
+
+
+class RayScheduler(Scheduler):
+    def __init__(self, workdir: Path, address: str | None = None) -> None:
+        super().__init__(workdir)
+        self.address = cluster_address(address)
+        self.workers = 1
+        self.share: float | None = None
+        self.scratch: Path | None = None  # while Ray is up
+        self._connection = self.enter_context(ExitStack())
+
+    def _connect(self) -> Path:
+        if not self.scratch:
+            self.cache.memory.clear()
+            err.print(f"Joining Ray at {self.address}" if self.address else "Starting Ray on this machine")
+            self.scratch = self._connection.enter_context(connected(self.address))
+            self.capacity = Capacity.of_cluster(embedded=not self.address)
+            if self.address and (absent := absent_nodes()):
+                err.print(absent, style="yellow")
+        return self.scratch
+
+    def release(self) -> None:
+        self.scratch = None
+        self._connection.close()
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        """Of this machine, known without starting Ray. Ray would hand out bad cards with the good, so all or none."""
+        if self.address:
+            self._connect()
+            return self.capacity
+        return Capacity(local_cpus(), usable_gpus() if usable_gpus() == torch.cuda.device_count() else 0)
+
+    @cached_property
+    def gpus(self) -> int:
+        return self.capacity.gpus
+
+    def request(self, workers: int, share: float | None) -> None:
+        self.capacity.check(workers, share)
+        self.workers, self.share = workers, share
+
+    def _gpu_share(self, jobs: int) -> float:
+        """Each of so many jobs' part of a GPU. It waits for a cluster to start one."""
+        if not jobs:
+            return 0
+        if self.capacity.gpus < self.workers:  # Ray would wait for ever
+            raise UserError(
+                f"device=cuda needs {self.workers} GPU(s), and Ray has {self.capacity.gpus}. Set device=cpu."
+            )
+        await_gpus(self.workers)
+        return self.capacity.share(jobs, self.share or None)
+
+    def _is_light(self, functions: list) -> bool:
+        """A user's function always gets a worker, so that even a crash costs only its own run."""
+        return not self.scratch and len(functions) <= HANDFUL and all(map(is_ours, functions))
+
+    def _read_images(self, passes: list[ImagePass]) -> None:
+        self._connect()
+        from fpsp_ray.cluster.images import read_images
+
+        for on_gpu in {stage.on_gpu for stage in passes}:
+            alike = [stage for stage in passes if stage.on_gpu == on_gpu]
+            share = self._gpu_share(on_gpu * sum(len(stage.files) for stage in alike))
+            read_images(alike, self.cache, self.capacity.slots(share), share)
+
+    def _build(self, stages: list[Stage], report: Report) -> dict[str, str]:
+        if self._is_light([stage.function for stage in stages]) and not any(stage.trains for stage in stages):
+            return super()._build(stages, report)
+        scratch = self._connect()
+        from fpsp_ray.cluster.stages import build_stages
+
+        on_gpu = [stage for stage in stages if stage.on_gpu]
+        share = self._gpu_share(sum(stage.trains for stage in on_gpu) or len(on_gpu))
+        return build_stages(stages, self.cache, report, self.capacity.cpus, share, scratch)
+
+    def _score(self, todo: list[list[Run]], deliver: Deliver) -> None:
+        if self._is_light([run.method for block in todo for run in block]):
+            return super()._score(todo, deliver)
+        scratch = self._connect()
+        from fpsp_ray.cluster.tuning import score_blocks
+
+        score_blocks(todo, self.cache, deliver, self.capacity.cpus, scratch)
+
+
+def open_scheduler(workdir: Path, address: str | None, debug: bool = False) -> Scheduler:
+    return Scheduler(workdir, debug=True) if debug else RayScheduler(workdir, address)

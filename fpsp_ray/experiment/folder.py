@@ -1,0 +1,70 @@
+"""A sweep's output folder. Results that it held before are kept, in `earlier/`."""
+
+import itertools
+import re
+import shutil
+from pathlib import Path
+
+from fpsp_ray.console import err
+from fpsp_ray.errors import UserError
+from fpsp_ray.experiment.workdir import remember
+from fpsp_ray.files import check_outputs, foreign, new_folder
+from fpsp_ray.pipeline.outcome import FILES, REPORT_FILES, Outcome
+
+NAMES = *FILES, *REPORT_FILES
+
+
+def earlier_outcome(folder: Path) -> Outcome | None:
+    try:
+        return Outcome.load(folder)
+    except UserError:
+        return None
+
+
+def output_folder(out: Path | None, workdir: Path, sweep: str, dataset: str) -> Path:
+    """Refuses, before any work, a folder that holds the user's files under our names, or another sweep."""
+    folder = out or workdir / "results" / re.sub(r"[^\w.-]+", "_", f"{sweep}-{dataset}")
+    if not (earlier := earlier_outcome(folder)):
+        check_outputs(folder, NAMES, "--out")
+    elif out and (earlier.sweep, earlier.dataset) != (sweep, dataset):
+        raise UserError(f"{out} holds the sweep {earlier.sweep} on {earlier.dataset}. Choose another --out.")
+    return folder
+
+
+def save(outcome: Outcome, folder: Path, workdir: Path) -> bool:
+    """Whether anything changed, so that the report must be drawn."""
+    earlier = earlier_outcome(folder)
+    if earlier and _same(earlier, outcome) and all((folder / name).exists() for name in NAMES):
+        return False
+    if earlier and (foreign(folder, NAMES) or not _within(earlier, outcome)):
+        _keep(folder)
+    else:
+        check_outputs(folder, NAMES, "--out")
+    for name in (*REPORT_FILES, *(path.name for path in foreign(folder, FILES))):
+        (folder / name).unlink(missing_ok=True)
+    outcome.save(folder)
+    remember(workdir, folder)
+    return True
+
+
+def _same(earlier: Outcome, outcome: Outcome) -> bool:
+    described = "sweep", "description", "dataset", "notes", "search", "labels", "provenance"
+    columns = ["run_key", "label", "case", "CC"]
+    if any(getattr(earlier, name) != getattr(outcome, name) for name in described):
+        return False
+    return earlier.results[columns].astype(str).equals(outcome.results[columns].astype(str))
+
+
+def _within(earlier: Outcome, outcome: Outcome) -> bool:
+    """Whether the new results hold all that the earlier ones did, as when a sweep is resumed."""
+    has_every_run = earlier.results["run_key"].isin(outcome.results["run_key"]).all()
+    return has_every_run and earlier.search in (None, outcome.search)
+
+
+def _keep(folder: Path) -> None:
+    kept = next(path for n in itertools.count(1) if not (path := folder / "earlier" / str(n)).exists())
+    with new_folder(kept, "sweep.json") as aside:
+        for name in NAMES:
+            if (folder / name).is_file():
+                shutil.copy2(folder / name, aside)
+    err.print(f"The results that were in {folder} are kept in {kept}.")

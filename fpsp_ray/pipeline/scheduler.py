@@ -1,0 +1,110 @@
+"""Computing what the cache and the store lack, in this process. `cluster/scheduler.py` does the same on Ray."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+from fpsp_ray.console import progress
+from fpsp_ray.core.devices import usable_gpus
+from fpsp_ray.errors import UserError
+from fpsp_ray.pipeline.cache import Cache
+from fpsp_ray.pipeline.evaluate import Run, blocks, evaluate, evaluate_apart
+from fpsp_ray.pipeline.failures import cause
+from fpsp_ray.pipeline.stages import ImagePass, Stage, upstream
+from fpsp_ray.pipeline.store import Record, Store
+
+Deliver = Callable[[dict[str, Record | str]], None]  # takes each run's record, or the cause of its failure
+Report = Callable[[Stage, float], None]  # takes the share of a stage that is done
+TRAINING_WEIGHT = 25  # of a training against another stage, on the progress bar
+
+
+class Scheduler(ExitStack):
+    """The only writer of a workdir's cache and store. With `debug`, an error in a function is raised."""
+
+    def __init__(self, workdir: Path, debug: bool = False) -> None:
+        super().__init__()
+        self.cache, self.store, self.debug = Cache(workdir / "cache"), Store(workdir), debug
+        self.records: dict[str, Record] = {}  # by run key
+        self.failures: dict[str, str] = {}  # they are never stored, so the next sweep tries again
+        self.scored = 0
+
+    @cached_property
+    def gpus(self) -> int:
+        return usable_gpus()
+
+    def request(self, workers: int, share: float | None) -> None:
+        """Takes train.workers and train.gpus, and refuses what could never be given."""
+
+    def release(self) -> None:
+        """Says that nothing more will be computed."""
+
+    def build(self, stages: Iterable[Stage]) -> dict[str, str]:
+        """Builds whichever of these stages are missing, and gives the cause of each failure by stage key."""
+        missing = self.cache.missing(stages)
+        if not self.gpus and any(stage.on_gpu for stage in missing):
+            raise UserError("device=cuda needs a GPU that torch can use, and there is none. Leave it out.")
+        if passes := [stage for stage in missing if isinstance(stage, ImagePass)]:
+            for stage in passes:
+                self.cache.reader(stage)  # weights that cannot be had are refused before any long work
+            self._read_images(passes)
+        if not (rest := [stage for stage in missing if not isinstance(stage, ImagePass)]):
+            return {}
+        left = {stage.key: 1.0 for stage in rest}
+        weights = {stage.key: TRAINING_WEIGHT if stage.trains else 1 for stage in rest}
+        models = sum(stage.trains for stage in rest)
+        with progress(f"Training {models} model(s)" if models else "Preparing", sum(weights.values())) as advance:
+
+            def report(stage: Stage, done: float) -> None:
+                advance(weights[stage.key] * (left[stage.key] - (1 - done)))
+                left[stage.key] = 1 - done
+
+            return self._build(rest, report)
+
+    def complete(self, runs: Sequence[Run], stored: Callable[[Iterable[str]], None] = lambda keys: None) -> None:
+        """Gets each run into `records` or `failures`, and tells `stored` the keys of the records as they come."""
+        wanted = {run.key: run for run in runs if run.key not in self.records and run.key not in self.failures}
+        self.records |= (found := self.store.read(wanted))
+        stored(found)
+        pending = [run for key, run in wanted.items() if key not in found]
+        if broken := self.build(stage for run in pending for stage in run.stages):
+            for run in pending:
+                if causes := [broken[stage.key] for stage in upstream(run.stages) if stage.key in broken]:
+                    self.failures[run.key] = causes[0]
+        if not (pending := [run for run in pending if run.key not in self.failures]):
+            return
+        with progress(f"Scoring {len(pending):,} run(s)", len(pending)) as advance:
+
+            def deliver(results: dict[str, Record | str]) -> None:
+                records = {key: result for key, result in results.items() if not isinstance(result, str)}
+                self.failures |= {key: result for key, result in results.items() if isinstance(result, str)}
+                self.store.write(records)
+                self.records |= records
+                self.scored += len(records)
+                stored(records)
+                advance(len(results))
+
+            self._score(blocks(pending), deliver)
+
+    def _read_images(self, passes: list[ImagePass]) -> None:
+        with progress("Reading images", len(passes)) as advance:
+            for stage in passes:
+                self.cache.load(stage)
+                advance(1)
+
+    def _build(self, stages: list[Stage], report: Report) -> dict[str, str]:
+        failures: dict[str, str] = {}
+        for stage in stages:
+            try:
+                if not any(source.key in failures for source in upstream([stage])):
+                    self.cache.load(stage, lambda done, stage=stage: report(stage, done))  # type: ignore[misc]
+            except Exception as error:
+                if self.debug or isinstance(error, OSError):
+                    raise
+                failures[stage.key] = cause(error)
+            report(stage, 1)
+        return failures
+
+    def _score(self, todo: list[list[Run]], deliver: Deliver) -> None:
+        for block in todo:
+            deliver(dict(evaluate(block, self.cache.get)) if self.debug else evaluate_apart(block, self.cache.get))

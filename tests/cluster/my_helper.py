@@ -1,0 +1,5 @@
+"""A module that the user's method imports. It too is on the head alone."""
+
+
+def mean_map(shots):
+    return shots.gaze.mean(0)
