@@ -7,6 +7,8 @@ import numpy as np
 from fpsp_ray.data.dataset import Fixations
 from fpsp_ray.data.options import Geometry, Origin, Placement, Units
 
+BLOCK_ROWS = 1 << 16  # few enough to stay in the cache
+
 
 def shown(sizes: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
     """Each image's top-left corner on the screen, and its screen pixels per image pixel: both (images, 2)."""
@@ -44,7 +46,12 @@ def place(fixations: Fixations, sizes: np.ndarray, geometry: Geometry) -> Fixati
     def along(axis: int, values: np.ndarray) -> np.ndarray:
         if geometry.units == Units.DEGREES:
             values = np.tan(np.radians(values.clip(-90, 90))) * geometry.distance_in_pixels()
-        return (values * gain[:, axis][fixations.image] + offset[:, axis][fixations.image]).astype(np.float32)
+        placed = np.empty(len(values), np.float32)
+        for start in range(0, len(values), BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
+            image = fixations.image[rows]
+            placed[rows] = values[rows] * gain[:, axis][image] + offset[:, axis][image]
+        return placed
 
     with np.errstate(over="ignore"):  # some trackers write a huge number for a lost eye
         x, y = along(0, fixations.x), along(1, fixations.y)

@@ -174,6 +174,7 @@ SAME = {
     ),
     # Formats.
     "Pro Lab, placed by the file": (PRO_LAB, ""),
+    "Pro Lab, with a size missing": (PRO_LAB.assign(**{"Presented Media width": [None] + [400] * 71}), SCREEN),
     "Pro Lab's metrics": (
         vendor(
             "Participant|TOI|Media|Event_type|EventIndex|Duration|FixationPointX|FixationPointY",
@@ -315,6 +316,15 @@ NAMELESS = PLAIN.drop(columns="subject")
 STOPPED = {
     "both eyes, unmarked": (interleaved(PLAIN.assign(x=PLAIN.x - 9), PLAIN), "", "pairs.*--column eye="),
     "samples with no times": (RAW.drop(columns="time"), "", "look like samples.*--rate"),
+    "times with thousands points": (
+        RAW.round()
+        .astype({"x": int, "y": int})
+        .assign(time=RAW.time.map("{:,}".format).str.replace(",", "."))
+        .to_csv(sep=";"),
+        "--column time=time",
+        "--decimal",
+    ),
+    "saccades, unmarked": (interleaved(PLAIN, PLAIN.assign(x=PLAIN.x - 90, y=300, duration=30)), "", "--column event="),
     "samples that never rest": (RAW, "--dispersion 1", "hold no fixation. Raise --dispersion"),
     "Gorilla": (GORILLA, "", r"stage.*samples.*\(0, 0\)"),
     "blocks with no viewer": (each(NAMELESS, "block{}.csv", "trial"), "", "--column subject="),

@@ -45,14 +45,17 @@ def numbers(table: Table, decimal: DecimalMark | None) -> dict[str, np.ndarray]:
     measures = {role: text for role, text in texts.items() if role not in COUNTERS}
     mark = MARKS[decimal] if decimal else _decimal_mark(table, measures)
     for role, text in texts.items():
-        marks = [own for own in MARKS.values() if role in COUNTERS and _first_decimal(text, own) is not None]
         try:
-            cells[role] = _parse(table, role, text, [*marks, mark][0])
+            own = _decimal_mark(table, measures | {role: text}) if role in COUNTERS and not decimal else mark
+            cells[role] = _parse(table, role, text, own)
         except UserError:
             if role not in COUNTERS or role in table.header.chosen:
                 raise
             del cells[role]  # such as the time of day: the import does without
     values = {role: column.to_numpy() for role, column in cells.items()}
+    values |= {
+        role: np.where(huge, np.nan, column) for role, column in values.items() if (huge := np.isinf(column)).any()
+    }
     return values if "duration" in values else values | {"duration": np.full(len(table.rows), np.nan)}
 
 
@@ -90,7 +93,7 @@ def _decimal_mark(table: Table, texts: dict[str, pa.ChunkedArray]) -> str:
         raise UserError(f"{table.label} mixes decimal points and commas: {' and '.join(sure.values())}. Use one kind.")
     if sure:
         return next(iter(sure))
-    texts = {role: pc.utf8_trim_whitespace(text) for role, text in texts.items()}
+    texts = {role: pc.utf8_trim_whitespace(text) for role, text in texts.items() if _has(text, ".") or _has(text, ",")}
     for mark in "," if table.separator == "," else ",.":
         marked = {role: pc.match_substring_regex(text, rf"\d[{mark}]\d") for role, text in texts.items()}
         points = pa.chunked_array(

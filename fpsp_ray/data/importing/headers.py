@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import zip_longest
 
 from fpsp_ray.data.importing import layouts
@@ -36,6 +36,7 @@ UNITS_BY_ROLE: dict[str, Mapping[str, object]] = {  # the roles that hold number
     "index": {"": None},
     "order": {"": None},
 }
+SNAPSHOT = r"(?i)\s*Mapped[\s_]*fixation[\s_]*X[\s_]*\[(.+?)\]"
 MAIN_ROLES = "subject", "image", "x", "y", "duration"
 
 Rows = Sequence[Sequence[str]]
@@ -53,6 +54,7 @@ def unread(label: object, kind: str, remedy: str) -> NoGaze:
     return NoGaze(f"{label} is {kind}, which is not read. {remedy}.", f"of a kind that is not read ({kind})")
 
 
+@lru_cache(maxsize=4096)
 def folded(text: str) -> str:
     """Without case, width, spaces or punctuation. A lone `s`, `ns` and `%` are spelt out, so that they stay units."""
     text = unicodedata.normalize("NFKC", text).casefold().replace("%", "percent")
@@ -133,9 +135,9 @@ class _Row:
 def recognise(names: Sequence[str], chosen: Mapping[str, str], label: str) -> list[Header]:
     """The tables that the row `names` heads: one, or none, or one for each snapshot. `chosen` is the user's own."""
     row = _Row(names)
-    own_x = [names[i] for i in row.named(chosen.get("x", ""))]
+    own_x = [names[i] for i in row.named(chosen["x"])] if "x" in chosen else []
     mapped = own_x or ([] if row.find(PRO_LAB.columns["image"]) else names)
-    if snapshots := [match[1] for name in mapped if (match := re.match(r"\s*Mapped fixation X \[(.+?)\]", name))]:
+    if snapshots := [match[1] for name in mapped if (match := re.match(SNAPSHOT, name))]:
         headers = {name: _header(row, layouts.snapshot(name), chosen, label) for name in snapshots}
         return [replace(header, fixed={"image": name}) for name, header in headers.items()]
     if layout := next(filter(row.fits, (*layouts.VENDORS, layouts.SCANPATHS)), None):

@@ -64,6 +64,7 @@ def snapshot(name: str) -> Layout:
     return Layout("Tobii Pro Lab, mapped onto snapshots", columns, keep=PRO_LAB.keep, on="snapshot")
 
 
+_INSIDE = {"inside": TRUE}
 _PUPIL_CLOUD = {
     "x": "fixation x",
     "y": "fixation y",
@@ -71,9 +72,15 @@ _PUPIL_CLOUD = {
     "time": "start timestamp",
     "trial": "section id | recording id",
     "index": "fixation id",
+    "inside": "fixation detected on surface | fixation detected in reference image",
 }
-_TOBII_STUDIO = {"width": "MediaWidth", "height": "MediaHeight", "media width": "MediaWidth"}
-_TOBII_STUDIO |= {"media height": "MediaHeight", "index": "FixationIndex"}
+_TOBII_STUDIO = {
+    "index": "FixationIndex",
+    "width": "MediaWidth",
+    "height": "MediaHeight",
+    "media width": "MediaWidth",
+    "media height": "MediaHeight",
+}
 VENDORS = (
     Layout(
         "EyeLink Data Viewer",
@@ -109,7 +116,7 @@ VENDORS = (
             "trial": "Recording",
             "index": "EventIndex",
         },
-        sign="EventIndex | TOI",
+        sign="EventIndex | Event_type",
         keep={"event": "Fixation"},
         on="image",
         units=Units.FRACTION,
@@ -184,12 +191,25 @@ VENDORS = (
         sign="Fixation Position X | Visual Intake Position X | Eye L/R | Dispersion X",
         keep={"event": "Fixation | Visual Intake"},
     ),
-    Layout("Pupil Cloud's marker mapper", _PUPIL_CLOUD, sign="fixation detected on surface", on="either"),
-    Layout("Pupil Cloud's image mapper", _PUPIL_CLOUD, sign="fixation detected in reference image", on="snapshot"),
+    Layout("Pupil Cloud's marker mapper", _PUPIL_CLOUD, sign="fixation detected on surface", keep=_INSIDE, on="either"),
+    Layout(
+        "Pupil Cloud's image mapper",
+        _PUPIL_CLOUD,
+        sign="fixation detected in reference image",
+        keep=_INSIDE,
+        on="snapshot",
+    ),
     Layout(
         "Pupil Core's fixations on a surface",
-        {"x": "norm_pos_x", "y": "norm_pos_y", "duration": "duration", "index": "fixation_id | id"},
-        sign="on_surf | on_srf",
+        {
+            "x": "norm_pos_x",
+            "y": "norm_pos_y",
+            "duration": "duration",
+            "index": "fixation_id | id",
+            "inside": "on_surf",
+        },
+        sign="on_surf",
+        keep=_INSIDE,
         on="either",
         units=Units.FRACTION,
         origin=Origin.BOTTOM_LEFT,
@@ -198,8 +218,9 @@ VENDORS = (
     ),
     Layout(
         "Pupil Core's gaze on a surface",
-        {"x": "x_norm", "y": "y_norm", "time": "gaze_timestamp"},
-        sign="on_surf | on_srf",
+        {"x": "x_norm", "y": "y_norm", "time": "gaze_timestamp", "inside": "on_surf"},
+        sign="on_surf",
+        keep=_INSIDE,
         on="either",
         origin=Origin.BOTTOM_LEFT,
         samples=True,

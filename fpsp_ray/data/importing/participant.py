@@ -9,10 +9,11 @@ import numpy as np
 from fpsp_ray.data.dataset import Dataset, Fixations
 from fpsp_ray.data.geometry import on_image, place
 from fpsp_ray.data.importing.cells import clean
-from fpsp_ray.data.importing.fixations import assemble, match_images, read_recordings
+from fpsp_ray.data.importing.fixations import assemble
 from fpsp_ray.data.importing.headers import listing
 from fpsp_ray.data.importing.names import Catalogue
 from fpsp_ray.data.importing.paths import identify
+from fpsp_ray.data.importing.reading import match_images, read_recordings
 from fpsp_ray.data.importing.recordings import Recording
 from fpsp_ray.data.importing.study import read_laid_out
 from fpsp_ray.data.importing.tally import Tally

@@ -17,6 +17,7 @@ from fpsp_ray.data.options import SECONDS, Geometry, Origin, RowKind, TimeUnit, 
 from fpsp_ray.errors import UserError
 
 TYPICAL_SECONDS = 0.02, 5  # a median fixation; under a thousandfold range, so only one unit can fit
+BRIEF_SECONDS = 0.06
 BOX = ["left", "top", "width", "height", "anchor"]
 
 
@@ -90,6 +91,8 @@ def _framed(table: Table, rows: pd.DataFrame, geometry: Geometry, tally: Tally) 
     """The user's geometry, completed by what the file says. The rows have BOX if the file places the images."""
     header, layout = table.header, table.header.layout
     unit = header.unit("x")
+    for role in filter(rows.__contains__, headers.SIZES):
+        rows[role] = rows[role].fillna(rows[role].groupby(rows["image"]).transform("first"))
     given, on_image = geometry, unit in headers.OF_THE_IMAGE or layout.on in ("image", "snapshot")
     if unit in headers.OF_THE_IMAGE:
         geometry = replace(geometry, origin=None, units=None)
@@ -102,10 +105,8 @@ def _framed(table: Table, rows: pd.DataFrame, geometry: Geometry, tally: Tally) 
     if (on_image or given.on_image) and units != Units.DEGREES:
         geometry = replace(geometry, screen=None, on_image=True)
 
-    if "anchor" in rows:
-        stated = _known(rows, "left", "top")
-    else:
-        stated = _known(rows, "width", "height") and (geometry.on_image or _known(rows, "left", "top"))
+    sized = "anchor" in rows or _known(rows, "width", "height")  # in EyeLink's messages, no size is the image's own
+    stated = sized and (geometry.on_image or _known(rows, "left", "top"))
     stated = stated and (geometry.on_image or (units, origin) == (Units.PIXELS, Origin.TOP_LEFT))
     if stated and given.placement and given.screen:
         stated = False
@@ -121,8 +122,7 @@ def _framed(table: Table, rows: pd.DataFrame, geometry: Geometry, tally: Tally) 
 
 
 def _known(rows: pd.DataFrame, *roles: str) -> bool:
-    """Whether every row with a position has these."""
-    return all(role in rows and (rows[role].notna() | rows["x"].isna()).all() for role in roles)
+    return all(role in rows and rows[role].notna().any() for role in roles)
 
 
 def _without_lost(rows: pd.DataFrame, geometry: Geometry, tally: Tally) -> pd.DataFrame:
@@ -135,7 +135,7 @@ def _without_lost(rows: pd.DataFrame, geometry: Geometry, tally: Tally) -> pd.Da
     else:
         lost[lost] = np.isin(x[lost], (0, -1))
     tally.drop(~lost, "row(s) at (0, 0) or (-1, -1), which is how trackers write lost gaze")
-    if (absent := lost | ~np.isfinite(x + y)).any():
+    if (absent := lost | np.isnan(x) | np.isnan(y)).any():
         rows = rows.assign(x=np.where(absent, np.nan, x), y=np.where(absent, np.nan, y), lost=lost)
     return rows
 
@@ -176,6 +176,13 @@ def _fixations(table: Table, rows: pd.DataFrame, repeated: bool, geometry: Geome
     duration = rows["duration"].to_numpy()
     duration = duration * _seconds(table, duration, geometry, tally)
     duration[~((duration >= 0) & (duration < 1e9))] = np.nan
+    brief = np.count_nonzero(duration < BRIEF_SECONDS)
+    if table.header.layout is PLAIN and not geometry.rows and brief >= max(10, 0.4 * len(rows)):
+        raise UserError(
+            f"{brief / len(rows):.0%} of the rows of {table.label} last under {BRIEF_SECONDS * 1000:g} ms, as saccades "
+            "and samples do. Name the column that marks fixations with --column event=NAME, or give --rows samples. "
+            "If they are all fixations, give --rows fixations."
+        )
     rows = rows.assign(duration=duration.astype(np.float32), order=running_count(rows["viewing"].to_numpy()))
     if "lost" in rows:
         outside = " (Tobii gives none off the image)" if table.header.unit("x") in headers.OF_THE_IMAGE else ""

@@ -86,21 +86,28 @@ def as_before(rows: pd.DataFrame, *roles: str) -> np.ndarray:
     return same
 
 
-def in_viewings(rows: pd.DataFrame, clock: str | None) -> tuple[pd.DataFrame, bool]:
-    """The rows by `viewing` and in order, and whether that order is known.
-
-    A viewing ends when its viewer goes on to another image or trial, or when the column `clock` starts again.
-    """
+def _showings(rows: pd.DataFrame) -> tuple[np.ndarray, bool]:
+    """A number for each stretch that a viewer spent on one image and trial, and whether the rows are mixed."""
     keys = [key for key in ("subject", "image", "trial") if key in rows]
-    starts = np.flatnonzero(~as_before(rows, *keys))
+    if len(starts := np.flatnonzero(~as_before(rows, *keys))) <= 1:
+        return np.zeros(len(rows), np.int32), False
     runs = rows[keys].iloc[starts]
     trial = runs.groupby(keys, sort=False).ngroup()
     begins = trial != trial.groupby(runs["subject"]).shift()
     # In a shuffled table, or one sorted by something else, a change of image means nothing.
     scattered = begins.sum() > max(trial.max() + 1, len(rows) / 2)
-    viewing = trial if scattered else (begins.cumsum() - 1).where(begins).groupby(runs["subject"]).ffill()
-    rows = rows.assign(viewing=np.repeat(viewing.to_numpy(np.int32), np.diff(starts, append=len(rows))))
-    if not viewing.is_monotonic_increasing:
+    showing = trial if scattered else (begins.cumsum() - 1).where(begins).groupby(runs["subject"]).ffill()
+    return np.repeat(showing.to_numpy(np.int32), np.diff(starts, append=len(rows))), scattered
+
+
+def in_viewings(rows: pd.DataFrame, clock: str | None) -> tuple[pd.DataFrame, bool]:
+    """The rows by `viewing` and in order, and whether that order is known.
+
+    A viewing ends when its viewer goes on to another image or trial, or when the column `clock` starts again.
+    """
+    viewing, scattered = _showings(rows)
+    rows = rows.assign(viewing=viewing)
+    if (viewing[1:] < viewing[:-1]).any():
         rows = rows.sort_values("viewing", kind="stable")
     if clock is None:
         return rows, not scattered

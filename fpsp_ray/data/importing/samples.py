@@ -47,7 +47,7 @@ def are_samples(table: Table, rows: pd.DataFrame) -> bool:
     moves = abs(points - np.roll(points, 1)) / (apart or 1)
     second = running_count(rows["viewing"].to_numpy()) % 2 == 1
     others = moves[within & ~second]
-    if len(others) >= 5 and np.quantile(moves[second], 0.75) < 0.15 < CALM < np.median(others):
+    if len(others) >= 8 and np.quantile(moves[second], 0.9) < 0.15 < CALM < np.median(others):
         raise UserError(
             f"The rows of {table.label} come in pairs that lie close together, as both eyes would. Name the column "
             "that tells the eyes apart with --column eye=NAME. If each row is its own fixation, give --rows fixations."
@@ -58,7 +58,8 @@ def are_samples(table: Table, rows: pd.DataFrame) -> bool:
         return bool(move < SMOOTH or (move < CALM and timeless and within.sum() > 60 * (~within).sum()))
     # With no stated unit, a step of 1 or 2 may be seconds between fixations as well as milliseconds between samples.
     sure = timing[0] >= 0.005 or bool(table.header.unit("time"))
-    return timing[0] < SLOWEST_STEP and bool(move < SMOOTH or (sure and (timeless or move < CALM)))
+    brisk = timeless or (move < CALM and timing[0] < SLOWEST_STEP / 2)  # durations speak for fixations
+    return timing[0] < SLOWEST_STEP and bool(move < SMOOTH or (sure and brisk))
 
 
 def sample_times(table: Table, rows: pd.DataFrame, geometry: Geometry) -> np.ndarray:

@@ -15,10 +15,11 @@ from fpsp_ray.data.images import SUFFIXES, image_size, read_image
 from fpsp_ray.data.importing import maps, viewings
 from fpsp_ray.data.importing.boxes import match_boxes, read_coco
 from fpsp_ray.data.importing.cells import clean
-from fpsp_ray.data.importing.fixations import assemble, match_images, read_recordings, stated_scales
+from fpsp_ray.data.importing.fixations import assemble, stated_scales
 from fpsp_ray.data.importing.headers import NoGaze
 from fpsp_ray.data.importing.names import Catalogue, files_in
 from fpsp_ray.data.importing.paths import identify
+from fpsp_ray.data.importing.reading import match_images, read_recordings
 from fpsp_ray.data.importing.recordings import Recording
 from fpsp_ray.data.importing.tally import Tally
 from fpsp_ray.data.options import Geometry

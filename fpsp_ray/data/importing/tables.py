@@ -81,6 +81,8 @@ def _table(path: Path, header: Header, columns: Mapping[int, Any], rows: Any, **
 
 def read_tables(path: Path, chosen: Mapping[str, str], geometry: Geometry) -> list[Table]:
     """The format is told by content, since Data Viewer calls its text files `.xls`."""
+    if path.suffix.lower() in UNREAD_SUFFIXES:
+        raise unread(path, *UNREAD_SUFFIXES[path.suffix.lower()])
     with path.open("rb") as file:
         start = file.read(4096)
     if not start:
@@ -90,8 +92,6 @@ def read_tables(path: Path, chosen: Mapping[str, str], geometry: Geometry) -> li
     for sign, what in UNREAD_STARTS.items():
         if start.startswith(sign) or text.encode().startswith(sign):
             raise unread(path, *what)
-    if path.suffix.lower() in UNREAD_SUFFIXES:
-        raise unread(path, *UNREAD_SUFFIXES[path.suffix.lower()])
     try:
         if start.startswith(b"PAR1"):
             return _parquet(path, chosen)
