@@ -150,6 +150,9 @@ SAME = {
     "rows twice": (pd.concat([PLAIN, PLAIN[:4], PLAIN[9:10]]), ""),
     "lost gaze": (interleaved(PLAIN, PLAIN[3::4].assign(x=0, y=0), PLAIN[3::4].assign(x=-1, y=-1)), ""),
     "shuffled, with onsets": (TRUTH[[*PLAIN, "start"]].sample(frac=1, random_state=0), ""),
+    "a time that is no clock": (PLAIN.assign(time=[300, 200, 250, 100] * 6), ""),
+    "the time of day": (PLAIN.assign(timestamp="10:15:00"), ""),
+    "the order of the images": (PLAIN.assign(order=TRUTH.trial), ""),
     "backwards, with numbers": (TRUTH[[*PLAIN, "n"]].rename(columns={"n": "fix_index"})[::-1], ""),
     # Samples.
     "samples": (RAW, ""),
@@ -157,6 +160,14 @@ SAME = {
     "samples that last one step": (RAW.assign(duration=16), ""),
     "samples at 500 Hz": (sampled(step=2)[[*RAW]], ""),
     "samples with no times": (RAW.drop(columns="time"), "--rate 62.5"),
+    "samples of both eyes": (interleaved(RAW.assign(eye="L", x=RAW.x - 9), RAW.assign(eye="R")), ""),
+    "samples, some lost": (RAW.assign(**{axis: RAW[axis].mask(RAW.index % 52 == 3, 0) for axis in "xy"}), ""),
+    "samples under their fixation's duration": (SAMPLES[[*RAW, "duration"]].assign(label="fixation"), ""),
+    "samples between the images": (interleaved(RAW, RAW.assign(image="", time=RAW.time + 1), RAW.assign(image="")), ""),
+    "samples in a file for each trial": (
+        each(SAMPLES[[*RAW, "stem"]], "{}/{}.csv", "subject", "stem", drop=["subject", "image", "stem"]),
+        "",
+    ),
     "Gorilla": (interleaved(GORILLA[:1].assign(type="new collection screen"), GORILLA), SCREEN),
     # Who and what.
     "another subject header": (PLAIN.rename(columns={"subject": "SubjectNr"}), ""),
@@ -256,6 +267,10 @@ SAME = {
     "ASC, filling the screen": (ascs(scale=2), ""),
     "ASC, centred": (ascs(load="MSG\t{time} -3 !V IMGLOAD CENTER {image} 500 400", shift=(100, 100)), ""),
     "ASC, sized": (ascs(load="MSG {time} !V IMGLOAD TOP_LEFT {image} 10 20 400 300", shift=(10, 20), scale=0.5), ""),
+    "ASC, with no trial marks": (
+        {name: text.replace("TRIALID", "X") for name, text in ascs(load="", scale=2).items()},
+        "--screen 1600x1200 --column image=shown",
+    ),
     "ASC, by a variable": (ascs(load="", scale=2), "--screen 1600x1200 --column image=shown"),
     "scanpath JSON": ({"gaze.json": json.dumps(SCANPATHS), "info.json": '{"x": 1}'}, ""),
 }
@@ -348,6 +363,11 @@ STOPPED = {
     "BeGaze's events": ("[BeGaze]\nEvent Type,Location X,Location Y\n", "--column x=Location_X", "Event Statistics"),
     "a sample report": ("TIMESTAMP,RIGHT_GAZE_X,RIGHT_GAZE_Y\n1,2,3\n", "", "sample report.*fixation report"),
     "a scene camera": ("section id,fixation x [px],fixation y [px]\n1,2,3\n", "", "scene camera.*enrichment"),
+    "Tobii Studio 2 with no image": (
+        "Study: a small made up one\n\nFixationIndex\tMappedFixationPointX\tMappedFixationPointY\n1\t2\t3\n",
+        "",
+        "names the image.* one of 'FixationIndex', 'MappedFixationPointX'",
+    ),
     "a preamble": (
         "Study: one of many made up small tests\n\nIndex\tLeft\tTop\n1\t2\t3\n",
         "",
