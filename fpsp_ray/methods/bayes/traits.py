@@ -11,15 +11,29 @@ HOTSPOT = 0.25  # of the consensus's peak
 
 
 def traits(bases: Tensor, mean: Tensor, concepts: Tensor | None) -> dict[str, Tensor]:
-    """What one unit of each weight adds to each trait on each image: (n, K). `mean` is the average viewer.
+    """What one unit of each weight adds to each trait on each image: (n, 1 + K). `mean` is the average viewer.
 
     An offset is in percent of the image's width or height. The rest are percentage points of the viewer's gaze.
     """
     m = bases[:, 0]
     height, width = m.shape[1:]
-    # How far the average viewer's map would have to move to resemble each basis, as the consensus's slopes see it.
-    probe, average = shifts(m[:, None]).mT, torch.einsum("k,nkhw->nhw", mean, bases)
-    cells = bases.flatten(2) @ probe @ torch.linalg.pinv(shifts(average[:, None]) @ probe)
+    across, down = _offsets(bases, mean).unbind(2)
+    found = {"offset/x": across / width, "offset/y": down / height}
+    regions = _regions(m, concepts)
+    masks = torch.stack([region.expand_as(m).flatten(1) for region in regions.values()], 2)
+    shares = bases.flatten(2) @ masks.float()
+    found |= dict(zip(regions, shares.unbind(2), strict=True))
+    return {name: 100 * value for name, value in found.items()}
+
+
+def _offsets(bases: Tensor, mean: Tensor) -> Tensor:
+    """(n, 1 + K, 2): the cells that the average viewer's map would have to move to resemble each basis."""
+    probe = shifts(bases[:, :1]).mT  # the consensus's slopes judge the resemblance
+    average = torch.einsum("k,nkhw->nhw", mean, bases)
+    return bases.flatten(2) @ probe @ torch.linalg.pinv(shifts(average[:, None]) @ probe)
+
+
+def _regions(m: Tensor, concepts: Tensor | None) -> dict[str, Tensor]:
     _, x, y = plane(m.shape)
     level = m / m.amax((1, 2), keepdim=True)
     regions = {
@@ -32,8 +46,4 @@ def traits(bases: Tensor, mean: Tensor, concepts: Tensor | None) -> dict[str, Te
     if concepts is not None:
         for k, concept in enumerate(concepts[:, :NAMED_CONCEPTS].unbind(1), 1):
             regions[f"preference/image feature {k}"] = concept > (m * concept).sum((1, 2), keepdim=True)
-    shares = (
-        bases.flatten(2) @ torch.stack([region.expand_as(m) for region in regions.values()], -1).flatten(1, 2).float()
-    )
-    found = {"offset/x": cells[..., 0] / width, "offset/y": cells[..., 1] / height}
-    return {name: 100 * value for name, value in (found | dict(zip(regions, shares.unbind(2), strict=True))).items()}
+    return regions
