@@ -8,7 +8,7 @@ import torch
 from fpsp_ray.core.declarations import Job
 from fpsp_ray.core.maps import finish, pool_mean, render
 from fpsp_ray.core.metrics import cc
-from fpsp_ray.core.scenes import Scenes, Shots
+from fpsp_ray.core.scenes import CHUNK_IMAGES, Scenes, Shots
 from fpsp_ray.data.gaze import gaze
 from fpsp_ray.data.grid import grid
 from fpsp_ray.data.splits import split
@@ -234,10 +234,10 @@ def test_a_crowds_gaze_is_held_a_few_images_at_a_time(crowd):
     watched = Watched(layers["gaze"])
     train = Scenes(layers | {"gaze": watched, "tokens": world.concepts}, training=True)
     concept_axes(train, DEFAULTS)
-    train.models = {"prior": prior(train.take(slice(24)), DEFAULTS, Job())}
+    train.models = {"prior": prior(train, DEFAULTS, Job())}
     informative(train, DEFAULTS)
     bayes(Shots(train, world.viewer()), DEFAULTS).predict(train)
-    assert 0 < watched.most <= 8
+    assert 0 < watched.most <= 2 * CHUNK_IMAGES < IMAGES
 
 
 @pytest.mark.parametrize("bounded", [True, False])
@@ -271,7 +271,7 @@ def test_the_prior_reports_its_progress(world):
 
 
 def test_on_real_viewers_it_beats_the_usm_on_all_three_metrics(osie):
-    fold = split(osie, seed=0, fold=0)
+    fold = split(osie, validate({"fold": 0}))
     pool, new = (gaze(osie.subset(who, fold.train[:160]), grid(osie)) for who in (fold.pool, fold.held_out))
     layers, settings = pool | {"usm": pool_mean(**pool)}, DEFAULTS
     scenes = Scenes(layers, {"prior": prior(Scenes(layers).take(slice(60)), settings, Job())})

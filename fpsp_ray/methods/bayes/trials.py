@@ -7,16 +7,10 @@ from torch import Tensor
 
 from fpsp_ray.core.scenes import Scenes
 
-# A block has a map for every viewer. Small ones reuse their memory, which is several times as fast.
-BLOCK_IMAGES, BLOCK_MAPS = 4, 1000
-
 
 def trials(scenes: Scenes) -> Iterator[tuple[Tensor, Tensor]]:
     """For each image, the t pool viewers who saw it (t,) and their maps (t, H, W)."""
-    size = max(1, min(BLOCK_IMAGES, BLOCK_MAPS // scenes["viewed"].shape[1]))
-    for start in range(0, len(scenes), size):
-        # Scenes keep the layers that they have read, so each block gets its own, which is then dropped.
-        block = scenes.take(slice(start, start + size))
+    for block in scenes.chunks():
         for maps, viewed in zip(block["gaze"], block["viewed"], strict=True):
             viewers = viewed.nonzero()[:, 0]
             yield viewers, maps.index_select(0, viewers)
