@@ -50,7 +50,7 @@ def scoring(inputs: Inputs, device: torch.device = CPU, runs: int = 100) -> None
     row(work, ours / runs, theirs, f"{runs} runs with distinct weights; NumPy on one thread")
 
 
-def training(inputs: Inputs, device: torch.device = CPU, steps: int = 30) -> None:
+def training(inputs: Inputs, device: torch.device = CPU, turns: int = 10) -> None:
     maps, settings = _psm_maps(inputs, 300)[:, :20].contiguous(), validate({"network.image": False})
     train = Scenes({"gaze": maps, "usm": maps.mean(1), "viewed": torch.ones(300, 20, dtype=torch.bool)})
     trainer = Trainer(train, settings, device)
@@ -67,10 +67,13 @@ def training(inputs: Inputs, device: torch.device = CPU, steps: int = 30) -> Non
         optimiser.step()
         return loss.item()
 
-    with repeatable(device):
-        ours = timed(trainer.step, steps)[0]
-    with repeatable(CPU):  # on a GPU, the baseline keeps torch's faster defaults
-        theirs = timed(stock_step, steps)[0]
+    times = []
+    for _ in range(turns):  # in turn, so that other load on the machine falls on both
+        with repeatable(device):
+            ours = timed(trainer.step, 3)[0]
+        with repeatable(CPU):  # on a GPU, the baseline keeps torch's faster defaults
+            times.append((ours, timed(stock_step, 3)[0]))
+    ours, theirs = np.median(times, 0)
     learnt = torch.stack([heads[2].weight.flatten() for heads in looped.heads])
     torch.testing.assert_close(trainer.network.heads[2][:, 0], learnt, atol=1e-3, rtol=0)
     row(f"a training step on {device.type}", ours, theirs, "20 decoders, batch 9; one thread")

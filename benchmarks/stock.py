@@ -93,7 +93,8 @@ class LoopedCNN(nn.Module):
         self.heads = nn.ModuleList(nn.ModuleList(convolution(head[p], None) for head in ours.heads) for p in viewers)
 
     def loss(self, usm: Tensor, differences: Tensor) -> Tensor:
-        features = self.encoder.encode(usm, None).unflatten(2, usm.shape[1:])
+        # Channels first: on a CPU, these narrow convolutions take 1.6 times as long with the channels last.
+        features = self.encoder.encode(usm, None).unflatten(2, usm.shape[1:]).contiguous()
         gate, total = usm.sqrt() + 0.1, torch.zeros((), device=usm.device)
         for layers, heads, difference in zip(self.layers, self.heads, differences, strict=True):
             hidden = features

@@ -12,7 +12,7 @@ from fpsp_ray.core.maps import bilinear
 DECODER_LAYERS = 3
 USM_CHANNELS = 5
 # Activations in one layer of the decoders that run together. On the CPU, they must stay in the cache.
-BLOCK_VALUES, GPU_BLOCK_VALUES = 400_000, 50_000_000
+BLOCK_VALUES, GPU_BLOCK_VALUES = 200_000, 50_000_000
 
 
 class Batch(NamedTuple):

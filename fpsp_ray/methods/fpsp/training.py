@@ -63,6 +63,8 @@ class Trainer:
             if settings.train.recipe == "paper"
             else torch.optim.Adam(self.network.parameters(), fused=True)
         )
+        # Once glibc has freed a block this large, it keeps a step's memory for the next, and no page faults again.
+        torch.empty(30_000_000, dtype=torch.uint8)
 
     def batch(self, rows: Tensor) -> tuple[Tensor | None, ...]:
         """The USM, the pixels, and of only the viewers who saw each image: who they are, `viewed` and `gaze`."""
