@@ -4,12 +4,14 @@ import atexit
 import gc
 import signal
 import sys
-import time
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, ProgressColumn, Task, TextColumn, TimeElapsedColumn
+from rich.text import Text
 
 out = Console(force_jupyter=False, markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(force_jupyter=False, markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
@@ -26,19 +28,32 @@ def become_command() -> None:
     atexit.register(gc.freeze)
 
 
+def _status(task: Task) -> str:
+    if not task.completed or not task.elapsed or task.finished:
+        return f"{task.percentage:3.0f}%"
+    left = task.elapsed * (100 / task.percentage - 1)
+    return f"{task.percentage:3.0f}%, about {f'{left / 60:.0f} min' if left > 100 else f'{left:.0f} s'} left"
+
+
+class _Status(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        return Text(_status(task))
+
+
 @contextmanager
 def progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
     """Yields `advance(amount)`. A terminal gets a bar; a log gets a line now and then."""
-    columns = TextColumn(title, markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=err) as bar:
+    ended = threading.Event()
+    with Progress(TextColumn(title, markup=False), BarColumn(), _Status(), TimeElapsedColumn(), console=err) as bar:
         task = bar.add_task(title, total=total)
-        logged = time.monotonic()
 
-        def advance(amount: float) -> None:
-            nonlocal logged
-            bar.advance(task, amount)
-            if not err.is_terminal and time.monotonic() - logged > LOG_EVERY_SECONDS:
-                logged = time.monotonic()
-                err.print(f"{title}: {bar.tasks[0].percentage:.0f}%")
+        def log() -> None:
+            while not ended.wait(LOG_EVERY_SECONDS):
+                err.print(f"{title}: {_status(bar.tasks[0]).strip()}")
 
-        yield advance
+        if not err.is_terminal:
+            threading.Thread(target=log, daemon=True).start()
+        try:
+            yield partial(bar.advance, task)
+        finally:
+            ended.set()

@@ -92,13 +92,13 @@ class RayScheduler(Scheduler):
         share = self._gpu_share(sum(stage.trains for stage in on_gpu) or len(on_gpu))
         return build_stages(stages, self.cache, report, self.capacity.cpus, share, scratch)
 
-    def _score(self, todo: list[list[Run]], deliver: Deliver) -> None:
+    def _score(self, todo: list[list[Run]], deliver: Deliver, report: Report) -> None:
         if self._is_light([run.method for block in todo for run in block]):
-            return super()._score(todo, deliver)
+            return super()._score(todo, deliver, report)
         scratch = self._connect()
         from fpsp_ray.cluster.tuning import score_blocks
 
-        score_blocks(todo, self.cache, deliver, self.capacity.cpus, scratch)
+        score_blocks(todo, self.cache, deliver, report, self.capacity.cpus, scratch)
 
 
 def open_scheduler(workdir: Path, address: str | None, debug: bool = False) -> Scheduler:

@@ -62,7 +62,7 @@ def build_stages(
             failures[stage.key] = failure
         if stage.key in locks:
             locks.pop(stage.key).release()
-        report(stage, 1)
+        report(stage.key, 1)
 
     def start(stage: Stage) -> None:
         try:
@@ -93,7 +93,7 @@ def build_stages(
             time.sleep(0 if running or len(unbuilt) < before else POLL_SECONDS)
             finished, _ = ray.wait(list(running), timeout=POLL_SECONDS)
             if monitor:
-                _follow(monitor, {key: unbuilt[key] for key in locks}, cache, report)
+                _follow(monitor, list(locks), cache, report)
             for call in finished:
                 stage, actor = running.pop(call)
                 try:
@@ -107,10 +107,10 @@ def build_stages(
     return failures
 
 
-def _follow(monitor: Any, running: dict[str, Stage], cache: Cache, report: Report) -> None:
+def _follow(monitor: Any, running: list[str], cache: Cache, report: Report) -> None:
     """Shows the trainings' progress, and writes their checkpoints."""
-    for (key, kind), value in ray.get(monitor.take_news.remote(list(running))).items():
+    for (key, kind), value in ray.get(monitor.take_news.remote(running)).items():
         if key in running and kind == CHECKPOINT:
             cache.write(CHECKPOINT, key, unpack(value))
         elif key in running:
-            report(running[key], value)
+            report(key, value)

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -48,14 +49,20 @@ def worker_device() -> torch.device:
     return torch.device("cuda" if ray.get_gpu_ids() else "cpu")
 
 
-def _job(key: str, monitor: Any, device: torch.device, speaks: bool) -> Job:
-    reported = 0.0
+def now_and_then(report: Callable[[float], Any], seconds: float) -> Callable[[float], None]:
+    reported = time.monotonic()
 
-    def report(fraction: float) -> None:
+    def throttled(done: float) -> None:
         nonlocal reported
-        if speaks and time.monotonic() - reported > REPORT_SECONDS:
+        if time.monotonic() - reported > seconds:
             reported = time.monotonic()
-            monitor.tell.remote(key, "progress", float(fraction))
+            report(float(done))
+
+    return throttled
+
+
+def _job(key: str, monitor: Any, device: torch.device, speaks: bool) -> Job:
+    report = now_and_then(lambda done: speaks and monitor.tell.remote(key, "progress", done), REPORT_SECONDS)
 
     def save(checkpoint: Tensors) -> None:
         if speaks:

@@ -37,7 +37,12 @@ class _Group:
 
 @torch.no_grad()
 def score(
-    predictions: Sequence[tuple[int, Predictor]], targets: Scenes, truth: Scenes, floor: float, device: torch.device
+    predictions: Sequence[tuple[int, Predictor]],
+    targets: Scenes,
+    truth: Scenes,
+    floor: float,
+    device: torch.device,
+    report: Callable[[float], None] = lambda done: None,
 ) -> dict[str, Tensor]:
     """Each metric's scores (predictions, images), on the CPU.
 
@@ -52,10 +57,11 @@ def score(
     by_chunk_size = defaultdict(list)
     for group in groups:
         by_chunk_size[max(1, min(most, maps // group.size))].append(group)
-    for size, alike in by_chunk_size.items():
+    for done, (size, alike) in enumerate(by_chunk_size.items()):
         for start in range(0, len(targets), size):
             chunk = slice(start, start + size)
             _score_chunk(alike, targets.take(chunk), truth.take(chunk), floor, device, found[chunk])
+            report((done + start / len(targets)) / len(by_chunk_size))
     return dict(zip(names, found[:, rows].permute(2, 1, 0), strict=True))
 
 

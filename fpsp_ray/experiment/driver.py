@@ -120,7 +120,7 @@ def _conclude(outcome: Outcome, scheduler: Scheduler, logbooks: list[Logbook], f
     for error in errors[:MOST_TRACEBACKS]:
         err.print(f"\n{error}", style="red")
     if error := next((logbook.error for logbook in logbooks if logbook.error), ""):
-        errors.append(f"Logging to MLflow failed ({error}). The results are kept, and the same command logs the rest.")
+        errors.append(f"The results are kept, but are not all in MLflow. {error}")
         err.print(errors[-1], style="red")
     return Finished(**vars(outcome), folder=folder, errors=errors)
 

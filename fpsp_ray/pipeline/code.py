@@ -7,6 +7,7 @@ An installed library counts by its version.
 import dis
 import hashlib
 import os
+import re
 import sys
 import sysconfig
 from contextlib import suppress
@@ -47,6 +48,19 @@ def _version(package: str) -> str:
 _distributions = cache(metadata.packages_distributions)
 
 
+def _line(step: dis.Instruction) -> int | None:
+    return step.positions and step.positions.lineno
+
+
+def _lines_that_read(steps: list[dis.Instruction]) -> set[int | None]:
+    """Such as `torch.load("weights.pt")`. A file that is named there counts by what it holds, and a log does not."""
+
+    def lines(pattern: str) -> set[int | None]:
+        return {_line(step) for step in steps if isinstance(step.argval, str) and re.fullmatch(pattern, step.argval)}
+
+    return lines(r"open|(load|read|from)\w*|\w+(read|fromtxt)") - lines(r"[wax][bt+]*")
+
+
 class Code:
     """`digest` stands for what these values do. `modules` names the user's modules that they use."""
 
@@ -82,7 +96,7 @@ class Code:
             case set() | frozenset():
                 return sorted(repr(self._describe(item)) for item in sorted(value, key=repr))
             case PurePath():
-                return value.name, path_digest(value)
+                return value.name
             case np.ndarray() if value.dtype != object:
                 return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
             case torch.Tensor():
@@ -145,20 +159,20 @@ class Code:
 
     def _code(self, code: CodeType, function: FunctionType) -> Any:
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        reading = set() if is_ours(function) else _lines_that_read(steps)
         described: list[Any] = [code.co_argcount, code.co_kwonlyargcount, code.co_exceptiontable]
         for at, step in enumerate(steps):
-            argument = step.argval
-            if isinstance(argument, CodeType):
-                argument = self._code(argument, function)
-            elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and argument in function.__globals__:
-                argument = self._describe(self._attribute(function.__globals__[argument], steps[at + 1 :]))
+            value = step.argval
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and value in function.__globals__:
+                value = self._attribute(function.__globals__[value], steps[at + 1 :])
+            if isinstance(value, CodeType):
+                described.append(self._code(value, function))
             elif step.opname == "IMPORT_NAME":
-                argument = self._imported(argument, steps[at - 2].argval, steps[at - 1].argval, function)
-            elif step.opname == "LOAD_CONST":
-                argument = self._describe(argument)
-            if isinstance(argument, str) and not is_ours(function) and os.path.isfile(argument):  # noqa: PTH113
-                argument = argument, path_digest(argument)  # as in `torch.load("weights.pt")`
-            described.append((step.opname, argument))
+                described.append(self._imported(value, steps[at - 2].argval, steps[at - 1].argval, function))
+            else:
+                described.append((step.opname, self._describe(value)))
+            if isinstance(value, str | PurePath) and _line(step) in reading and os.path.isfile(value):  # noqa: PTH113
+                described.append(path_digest(value))
         return described
 
     def _attribute(self, value: Any, following: list[dis.Instruction]) -> Any:

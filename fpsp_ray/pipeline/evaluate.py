@@ -26,7 +26,9 @@ from fpsp_ray.pipeline.stages import Get, Inputs, Stage
 from fpsp_ray.pipeline.store import Record
 
 BLOCK_RUNS = 100
+BLOCK_TRIALS = 12_000_000  # runs × viewers × test images, whose scores are held at once
 CPU = torch.device("cpu")
+Report = Callable[[float], None]  # takes the share of the work that is done
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +62,9 @@ def blocks(runs: Sequence[Run]) -> list[list[Run]]:
     found = []
     for _, group in sorted(groups.items()):  # split by split
         group.sort(key=lambda run: (run.ranking.key, run.used["shots"]) if run.ranking else ())
-        found += [group[start : start + BLOCK_RUNS] for start in range(0, len(group), BLOCK_RUNS)]
+        split = group[0].split
+        size = max(1, min(BLOCK_RUNS, BLOCK_TRIALS // (len(split.held_out) * len(split.test))))
+        found += [group[start : start + size] for start in range(0, len(group), size)]
     return found
 
 
@@ -88,7 +92,18 @@ def viewers_shots(ranking: Tensor, count: int, train: Scenes, known: Scenes) -> 
         rows = ranking[viewed[ranking]][:count]
         if last is None or not torch.equal(rows, last):  # else they share what is derived from these images
             last, scenes, theirs = rows, train.take(rows), known.take(rows)
-        yield Shots(scenes, theirs["gaze"][:, viewer])
+        yield Shots(scenes, theirs["gaze"][:, viewer], partial(_each_shot, train, known, rows.tolist(), viewer))
+
+
+def _each_shot(train: Scenes, known: Scenes, images: list[int], viewer: int, function: Function) -> Tensor:
+    return torch.stack([known.derived(_for_all_who_saw, train, image, function)[viewer] for image in images])
+
+
+def _for_all_who_saw(known: Scenes, train: Scenes, image: int, function: Function) -> dict[int, Tensor]:
+    """In a crowd, an image's layers cost too much to make again for each viewer."""
+    row = slice(image, image + 1)
+    viewers = known["viewed"][image].nonzero()[:, 0]
+    return dict(zip(viewers.tolist(), function(train.take(row), known.take(row)["gaze"][0, viewers]), strict=True))
 
 
 def fit(method: Function, shots: Shots, settings: Settings) -> Fit:
@@ -113,7 +128,7 @@ def _on_a_copy(targets: Scenes, function: Function, *arguments: Any) -> Tensor:
     return function(targets.copy(), *arguments)
 
 
-def fit_viewers(block: Sequence[Run], get: Get) -> dict[Run, list[tuple[Fit, int]]]:
+def fit_viewers(block: Sequence[Run], get: Get, report: Report = lambda done: None) -> dict[Run, list[tuple[Fit, int]]]:
     """Each run's fit for each held-out viewer, with the number of images that it was made from."""
     first = block[0]
     if not first.ranking:
@@ -121,6 +136,7 @@ def fit_viewers(block: Sequence[Run], get: Get) -> dict[Run, list[tuple[Fit, int
         return {run: [(fit(run.method, nothing, run.settings), 0)] * len(run.split.held_out) for run in block}
     train, known = (first.inputs[side].scenes(get) for side in ("train", "known"))
     fitted: dict[Run, list[tuple[Fit, int]]] = {run: [] for run in block}
+    done = 0.0
     # Runs that differ only in τ, say, get the same `Shots`, and share what is derived from them.
     for (ranking, count), group in groupby(block, lambda run: (run.ranking, run.used["shots"])):
         runs = list(group)
@@ -128,16 +144,20 @@ def fit_viewers(block: Sequence[Run], get: Get) -> dict[Run, list[tuple[Fit, int
         for shots in islice(each, len(first.split.held_out)):
             for run in runs:
                 fitted[run].append((fit(run.method, shots, run.settings), len(shots.gaze)))
+            done += len(runs) / len(block) / len(first.split.held_out)
+            report(done)
     return {run: own[1:] + own[:1] if run.used["fit"] == "other" else own for run, own in fitted.items()}
 
 
-def evaluate(block: Sequence[Run], get: Get) -> dict[str, Record]:
+def evaluate(block: Sequence[Run], get: Get, report: Report = lambda done: None) -> dict[str, Record]:
     """Each run's record. An error in any of them is raised."""
     with repeatable(CPU):
-        fitted = fit_viewers(block, get)
+        fitted = fit_viewers(block, get, lambda done: report(done / 2))
         predictions = [(viewer, found.predict) for own in fitted.values() for viewer, (found, _) in enumerate(own)]
         targets, truth = (block[0].inputs[side].scenes(get) for side in ("target", "truth"))
-        scores = score(predictions, targets, truth, block[0].used["maps.floor"], CPU)
+        scores = score(
+            predictions, targets, truth, block[0].used["maps.floor"], CPU, lambda done: report((1 + done) / 2)
+        )
         by_run = torch.stack(list(scores.values()), 1).unflatten(0, (len(block), -1))  # (runs, viewers, metrics, n)
         return {
             run.key: _record(run, fitted[run], list(scores), trials, truth, get)
@@ -145,10 +165,10 @@ def evaluate(block: Sequence[Run], get: Get) -> dict[str, Record]:
         }
 
 
-def evaluate_apart(block: Sequence[Run], get: Get) -> dict[str, Record | str]:
+def evaluate_apart(block: Sequence[Run], get: Get, report: Report = lambda done: None) -> dict[str, Record | str]:
     """Each run's record, or the cause of its failure. A method may raise anything, and costs only its own run."""
     try:
-        return dict(evaluate(block, get))
+        return dict(evaluate(block, get, report))
     except (Exception, SystemExit) as error:
         if len(block) == 1:
             return {block[0].key: cause(error)}
@@ -180,9 +200,13 @@ def by_images(record: Record) -> np.ndarray:
     return values.reshape(len(record["viewers"]), -1, IMAGE_GROUPS)
 
 
+def _rounded(values: Tensor) -> list[float]:
+    return torch.as_tensor(values).detach().cpu().double().numpy().round(4).tolist()
+
+
 def _described(found: Fit) -> dict[str, Any]:
     """As plain numbers, since a method may give tensors."""
-    similarity = None if found.similarity is None else [round(beta, 4) for beta in found.similarity.tolist()]
+    similarity = None if found.similarity is None else _rounded(found.similarity)
     neighbours = None if found.neighbours is None else int(found.neighbours)
     traits = {
         str(name): float(torch.as_tensor(value, dtype=torch.float64).detach()) for name, value in found.traits.items()

@@ -1,6 +1,7 @@
 """From what functions declare (`core/declarations.py`) to the stages of one split, and their keys."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ from fpsp_ray.pipeline.code import Code, code_digest, folder_digest, path_digest
 from fpsp_ray.pipeline.config import PARAMS
 from fpsp_ray.pipeline.functions import Function, declaration_of, load, own_settings
 from fpsp_ray.pipeline.sources import Subset
-from fpsp_ray.pipeline.stages import ImagePass, Inputs, Source, Stage, Unavailable, digest
+from fpsp_ray.pipeline.stages import ImagePass, Inputs, LazyLayer, Source, Stage, Unavailable, digest
 
+LAYER_BYTES = 400_000_000
 FOLDERS = "folder", "usm.folder"
 
 
@@ -33,10 +35,11 @@ def content(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: one(key, value) for key, value in settings.items()}
 
 
-def merged(own: Mapping[str, Any], stages: Iterable[Stage]) -> dict[str, Any]:
+def merged(own: Mapping[str, Any], *inputs: Inputs | Stage | None) -> dict[str, Any]:
     """A function's settings, with those that its inputs use."""
     used = dict(own)
-    for stage in stages:
+    stages = [stage for one in inputs if isinstance(one, Inputs) for _, stage in one.named]
+    for stage in (*stages, *(one for one in inputs if isinstance(one, Stage))):
         for key, value in stage.used.items():
             if used.setdefault(key, value) != value:
                 raise UserError(f"Two functions declare {key}, as {used[key]!r} and {value!r}. Rename one of them.")
@@ -117,7 +120,9 @@ class Graph:
         inputs = self.inputs(declaration, own, self.train if declaration.kind == "model" else subset, settings)
         code = code_digest(function), code_digest(Stage.compute, Inputs.scenes, Scenes)
         key = digest(name, code, content(own), inputs.images, inputs.training, inputs.keys)
-        return Stage(name, key, function, own, inputs, merged(own, inputs.stages))
+        map_bytes = 4 * math.prod(subset.shape)
+        is_large = declaration.per_viewer and inputs.images * len(self.train.subjects) * map_bytes > LAYER_BYTES
+        return (LazyLayer if is_large else Stage)(name, key, function, own, inputs, merged(own, inputs))
 
 
 def _image_pass(function: Function, own: Settings, subset: Subset) -> ImagePass:

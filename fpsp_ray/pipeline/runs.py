@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fpsp_ray.core.devices import best_precision
-from fpsp_ray.core.scenes import Scenes
+from fpsp_ray.core.scenes import Scenes, Shots
 from fpsp_ray.core.settings import Settings
 from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.data.grid import grid
@@ -135,13 +135,13 @@ class Planner:
         elif "selection" in own:  # it makes no difference, and so no run
             own, used = own | {"selection": None}, {key: used[key] for key in used if key != "selection"}
 
-        stages = [*(stage for side in inputs.values() for stage in side.stages), usm, *filter(None, [ranking])]
-        code = code_digest(method), code_digest(evaluate, Scenes)
+        code = code_digest(method), code_digest(evaluate, Scenes, Shots)
         # The split and an outside USM count through the stages, wherever their files lie.
         keyed = {key: value for key, value in used.items() if key in own or key not in ("split", "usm.folder")}
-        key = digest(code, content(keyed), [stage.key for stage in stages])
+        key = digest(code, content(keyed), [side.keys for side in inputs.values()], usm.key, ranking and ranking.key)
         blind = graph.target.gaze not in upstream(inputs["target"].layers.values(), lambda stage: stage.is_model)
-        return Run(key, merged(used, stages), method, own, inputs, ranking, usm, parts.split, graph.train.shape, blind)
+        used = merged(used, *inputs.values(), usm, ranking)
+        return Run(key, used, method, own, inputs, ranking, usm, parts.split, graph.train.shape, blind)
 
     def _truth(self, parts: _Parts, settings: Settings) -> Inputs:
         layers: dict[str, Stage] = {"gaze": parts.truth.gaze, "group": parts.truth.groups}

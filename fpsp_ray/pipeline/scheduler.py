@@ -1,8 +1,8 @@
 """Computing what the cache and the store lack, in this process. `cluster/scheduler.py` does the same on Ray."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 
 from fpsp_ray.console import progress
@@ -15,7 +15,7 @@ from fpsp_ray.pipeline.stages import ImagePass, Stage, upstream
 from fpsp_ray.pipeline.store import Record, Store
 
 Deliver = Callable[[dict[str, Record | str]], None]  # takes each run's record, or the cause of its failure
-Report = Callable[[Stage, float], None]  # takes the share of a stage that is done
+Report = Callable[[str, float], None]  # takes a stage's key, or that of a block's first run, and the share done
 TRAINING_WEIGHT = 25  # of a training against another stage, on the progress bar
 
 
@@ -50,15 +50,9 @@ class Scheduler(ExitStack):
             self._read_images(passes)
         if not (rest := [stage for stage in missing if not isinstance(stage, ImagePass)]):
             return {}
-        left = {stage.key: 1.0 for stage in rest}
         weights = {stage.key: TRAINING_WEIGHT if stage.trains else 1 for stage in rest}
         models = sum(stage.trains for stage in rest)
-        with progress(f"Training {models} model(s)" if models else "Preparing", sum(weights.values())) as advance:
-
-            def report(stage: Stage, done: float) -> None:
-                advance(weights[stage.key] * (left[stage.key] - (1 - done)))
-                left[stage.key] = 1 - done
-
+        with _parts(f"Training {models} model(s)" if models else "Preparing", weights) as report:
             return self._build(rest, report)
 
     def complete(self, runs: Sequence[Run], stored: Callable[[Iterable[str]], None] = lambda keys: None) -> None:
@@ -73,18 +67,18 @@ class Scheduler(ExitStack):
                     self.failures[run.key] = causes[0]
         if not (pending := [run for run in pending if run.key not in self.failures]):
             return
-        with progress(f"Scoring {len(pending):,} run(s)", len(pending)) as advance:
 
-            def deliver(results: dict[str, Record | str]) -> None:
-                records = {key: result for key, result in results.items() if not isinstance(result, str)}
-                self.failures |= {key: result for key, result in results.items() if isinstance(result, str)}
-                self.store.write(records)
-                self.records |= records
-                self.scored += len(records)
-                stored(records)
-                advance(len(results))
+        def deliver(results: dict[str, Record | str]) -> None:
+            records = {key: result for key, result in results.items() if not isinstance(result, str)}
+            self.failures |= {key: result for key, result in results.items() if isinstance(result, str)}
+            self.store.write(records)
+            self.records |= records
+            self.scored += len(records)
+            stored(records)
 
-            self._score(blocks(pending), deliver)
+        todo = blocks(pending)
+        with _parts(f"Scoring {len(pending):,} run(s)", {block[0].key: len(block) for block in todo}) as report:
+            self._score(todo, deliver, report)
 
     def _read_images(self, passes: list[ImagePass]) -> None:
         with progress("Reading images", len(passes)) as advance:
@@ -97,14 +91,29 @@ class Scheduler(ExitStack):
         for stage in stages:
             try:
                 if not any(source.key in failures for source in upstream([stage])):
-                    self.cache.load(stage, lambda done, stage=stage: report(stage, done))  # type: ignore[misc]
+                    self.cache.load(stage, partial(report, stage.key))
             except Exception as error:
                 if self.debug or isinstance(error, OSError):
                     raise
                 failures[stage.key] = cause(error)
-            report(stage, 1)
+            report(stage.key, 1)
         return failures
 
-    def _score(self, todo: list[list[Run]], deliver: Deliver) -> None:
+    def _score(self, todo: list[list[Run]], deliver: Deliver, report: Report) -> None:
         for block in todo:
-            deliver(dict(evaluate(block, self.cache.get)) if self.debug else evaluate_apart(block, self.cache.get))
+            score: Callable = evaluate if self.debug else evaluate_apart
+            deliver(score(block, self.cache.get, partial(report, block[0].key)))
+            report(block[0].key, 1)
+
+
+@contextmanager
+def _parts(title: str, weights: dict[str, int]) -> Iterator[Report]:
+    """A progress bar over several pieces of work."""
+    done = dict.fromkeys(weights, 0.0)
+    with progress(title, sum(weights.values())) as advance:
+
+        def report(key: str, share: float) -> None:
+            advance(weights[key] * (share - done[key]))
+            done[key] = share
+
+        yield report

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -48,21 +49,29 @@ class Inputs:
     models: Mapping[str, "Stage"] = field(default_factory=dict)
 
     @property
-    def stages(self) -> list["Stage"]:
-        return [*self.layers.values(), *self.models.values()]
+    def named(self) -> list[tuple[str, "Stage"]]:
+        return [*self.layers.items(), *self.models.items()]
 
-    @property
+    @cached_property
+    def stages(self) -> list["Stage"]:
+        """Those that must be built first."""
+        return [one for _, stage in self.named for one in (stage.inputs.stages if _is_lazy(stage) else [stage])]
+
+    @cached_property
     def keys(self) -> tuple[tuple[str, str], ...]:
-        return tuple((name, stage.key) for name, stage in (*self.layers.items(), *self.models.items()))
+        return tuple((name, stage.key) for name, stage in self.named)
 
     def map(self, change: Callable[["Stage"], Any]) -> "Inputs":
-        layers = {name: change(stage) for name, stage in self.layers.items()}
-        return replace(self, layers=layers, models={name: change(stage) for name, stage in self.models.items()})
+        def one(stage: "Stage") -> Any:
+            return replace(stage, inputs=stage.inputs.map(change)) if _is_lazy(stage) else change(stage)
+
+        layers = {name: one(stage) for name, stage in self.layers.items()}
+        return replace(self, layers=layers, models={name: one(stage) for name, stage in self.models.items()})
 
     def scenes(self, get: Get) -> Scenes:
-        layers = {"index": torch.arange(self.images)}
+        layers: dict[str, Any] = {"index": torch.arange(self.images)}
         for name, stage in self.layers.items():
-            tensors = get(stage)
+            tensors = {name: _Computed(stage, stage.inputs.scenes(get))} if _is_lazy(stage) else get(stage)
             # A lone tensor takes the name it was asked for by: `usm` may be the layer `saliency`.
             layers |= tensors if len(tensors) > 1 else dict(zip([name], tensors.values(), strict=True))
         return Scenes(layers, {name: get(stage) for name, stage in self.models.items()}, self.training)
@@ -137,6 +146,25 @@ class ImagePass(Stage):
     files: Mapping[str, Path] = field(default_factory=dict)  # by each result's key
     order: tuple[str, ...] = ()  # those keys, image by image
     weights: Mapping[str, str] = field(default_factory=dict)  # the digest behind each setting that names weights
+
+
+@dataclass(frozen=True, eq=False)
+class LazyLayer(Stage):
+    """A layer that is too large to keep. It is computed, on the CPU, for the images in hand whenever it is read."""
+
+
+def _is_lazy(stage: Stage) -> bool:
+    return isinstance(stage, LazyLayer)
+
+
+@dataclass(frozen=True)
+class _Computed:
+    stage: Stage
+    scenes: Scenes
+
+    def __getitem__(self, rows: torch.Tensor | slice) -> torch.Tensor:
+        function = self.stage.function
+        return call(function, self.scenes.take(rows), self.stage.settings, *[Job()] * takes_job(function))
 
 
 def upstream(stages: Iterable[Stage], stop: Callable[[Stage], bool] = lambda stage: False) -> list[Stage]:

@@ -56,7 +56,7 @@ def fit_study(dataset: Dataset, given: Mapping[str, Any], command: str, schedule
     train, target = (method_inputs(graph, subset, settings) for subset in (graph.train, graph.target))
     if not (ranking := ranking_of(graph, settings)):
         raise UserError(f"method={settings.method} with shots={settings.shots} learns nothing about a viewer.")
-    used = merged(method_of(settings)[1], [*train.stages, *target.stages, ranking])
+    used = merged(method_of(settings)[1], train, target, ranking)
     if unread := [key for key in given if key.startswith(PARAMS) and key not in used]:
         raise UserError(f"No method, strategy or model of this study has the keyword-only argument behind {unread[0]}.")
 

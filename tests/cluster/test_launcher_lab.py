@@ -47,7 +47,7 @@ def actors(lab, machine):
 
 
 def test_the_worker_read_the_images_trained_and_scored(lab):
-    work = {"MapWorker", "Trainer", "RayTrainWorker", "Scorer"}
+    work = {"MapWorker", "Trainer", "RayTrainWorker", "ImplicitFunc"}
     assert work <= actors(lab, "worker")
     assert not work & actors(lab, "head")
 

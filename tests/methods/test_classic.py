@@ -16,7 +16,7 @@ from fpsp_ray.methods.baselines.classic import SHAPE, itti, signature
 from fpsp_ray.methods.baselines.classic import gbvs as gbvs_method
 from fpsp_ray.methods.baselines.itti import promote_peaks
 from fpsp_ray.methods.baselines.signature import lab
-from fpsp_ray.pipeline.config import DEFAULTS
+from fpsp_ray.pipeline.config import DEFAULTS, validate
 
 each = pytest.mark.parametrize("method", [itti, gbvs_method, signature])
 
@@ -84,7 +84,7 @@ def test_lab_of_red_and_white():
 
 @each
 def test_beats_its_shuffled_copy_on_osie(method, osie):
-    validation = split(osie, seed=0, fold=0)
+    validation = split(osie, validate({"fold": 0}))
     sample = osie.subset(validation.pool, validation.test[:30])
     truth = pool_mean(**gaze(sample, grid(sample)))
     maps = resize(predict(method, [read_image(file) for file in sample.files]), grid(sample))

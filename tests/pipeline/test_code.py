@@ -56,6 +56,7 @@ scaled = make(7)
 
 def method(shots, settings):
     from helper import late
+    print("called", file=open("log.txt", "a"))
     return helper.shift(shots), helper.cached(), late(), Net(), scaled(1), open("weights.txt")
 """
 
@@ -67,7 +68,7 @@ def digest(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def of(old="", new=""):
-        files = {"helper.py": HELPER, "users_method.py": METHOD, "weights.txt": "trained once"}
+        files = {"helper.py": HELPER, "users_method.py": METHOD, "weights.txt": "trained once", "log.txt": "so far"}
         assert any(old in text for text in files.values())
         for name, text in files.items():
             (tmp_path / name).write_text(text.replace(old, new))
@@ -103,10 +104,11 @@ def test_an_edit_to_anything_that_it_uses_counts(digest, old, new):
         ("# one by one", "# each\n\n\n"),
         ("Moves them.", "Shifts."),
         ("return 6", "return 0"),
+        ("so far", "and more"),
         ("\nimport helper", "\n\n\nimport helper"),
     ],
 )
-def test_comments_blank_lines_and_unused_code_do_not(digest, old, new):
+def test_comments_blank_lines_unused_code_and_a_log_do_not(digest, old, new):
     assert digest() == digest(old, new)
 
 

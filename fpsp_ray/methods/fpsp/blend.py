@@ -29,13 +29,14 @@ def pool_maps(scenes: Scenes) -> Tensor:
     return torch.where(scenes["viewed"][..., None, None], scenes["gaze"], scenes["usm"][:, None])
 
 
-def _standard_pool(scenes: Scenes) -> Tensor:
-    return standardise(pool_maps(scenes)).flatten(2)
+def _correlations(image: Scenes, gaze: Tensor) -> Tensor:
+    """(V, P): of some viewers' maps of one image with the pool's."""
+    return standardise(gaze).flatten(1) @ standardise(pool_maps(image)[0]).flatten(1).T
 
 
 def similarity(shots: Shots) -> Tensor:
     """Eq. 6: β (P,), the mean correlation over the shots. A missing trial is left out of it."""
-    correlations = (shots.scenes.derived(_standard_pool) @ standardise(shots.gaze).flatten(1)[..., None])[..., 0]
+    correlations = shots.each(_correlations)
     counted = torch.ones_like(correlations) if "predicted" in shots.scenes else shots.scenes["viewed"]
     return (correlations * counted).sum(0) / counted.sum(0).clamp_min(1)
 

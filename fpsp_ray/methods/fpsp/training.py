@@ -153,7 +153,7 @@ def _maps(cnn: MultiTaskCNN, residual: bool, usm: Tensor, pixels: Tensor | None)
     return (cnn(usm, pixels) + usm * residual).transpose(0, 1) / usm.shape[1:].numel()
 
 
-@layer(network, "usm", PIXELS, reads=("network",), gpu=True)
+@layer(network, "usm", PIXELS, reads=("network",), gpu=True, per_viewer=True)
 @torch.no_grad()
 def predicted(scenes: Scenes, settings: Settings, job: Job) -> Tensor:
     """Eq. 2: (n, P, H, W). It can go negative; the finishing step clips after the blend."""
