@@ -91,8 +91,13 @@ def viewers_shots(ranking: Tensor, count: int, train: Scenes, known: Scenes) -> 
     for viewer, viewed in enumerate(known["viewed"].T):
         rows = ranking[viewed[ranking]][:count]
         if last is None or not torch.equal(rows, last):  # else they share what is derived from these images
-            last, scenes, theirs = rows, train.take(rows), known.take(rows)
-        yield Shots(scenes, theirs["gaze"][:, viewer], partial(_each_shot, train, known, rows.tolist(), viewer))
+            last, scenes = rows, train.take(rows)
+        each = partial(_each_shot, train, known, rows.tolist(), viewer)
+        yield Shots(scenes, each(_own_maps) if len(rows) else known.take(rows)["gaze"][:, viewer], each)
+
+
+def _own_maps(image: Scenes, gaze: Tensor) -> Tensor:
+    return gaze
 
 
 def _each_shot(train: Scenes, known: Scenes, images: list[int], viewer: int, function: Function) -> Tensor:
