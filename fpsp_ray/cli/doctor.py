@@ -40,18 +40,10 @@ def doctor(address: Address = None, workdir: Workdir = WORKDIR) -> None:
 
 def _weights() -> None:
     """Only this machine needs them, since they travel to the workers. An absent file is no fault."""
-    import pooch
-    from huggingface_hub import try_to_load_from_cache
+    from fpsp_ray.vision.weights import present
 
-    from fpsp_ray.pipeline.config import DEFAULTS
-    from fpsp_ray.vision.detector import DEFAULT_WEIGHTS
-
-    present = {("detector.weights", DEFAULT_WEIGHTS): (pooch.os_cache("fpsp_ray") / DEFAULT_WEIGHTS).is_file()}
-    for key in ("features.model", "backbone.model", "salgan.encoder"):
-        cached = try_to_load_from_cache(f"timm/{DEFAULTS[key]}", "model.safetensors")
-        present[key, DEFAULTS[key]] = isinstance(cached, str)
-    for (key, name), here in present.items():
-        out.print(f"  {key}={name}: {'present' if here else 'absent; downloaded when first needed'}")
+    for name, here in present().items():
+        out.print(f"  {name}: {'present' if here else 'absent; downloaded when first needed'}")
 
 
 def _mlflow(workdir: Path) -> None:

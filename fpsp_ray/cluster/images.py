@@ -1,7 +1,7 @@
 """One pass of a Ray Dataset over the images, for all the models that have yet to read them."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -50,7 +50,9 @@ class ImageWorker:
                     yield {"name": name, "key": row["keys"][i], "result": save({name: result.cpu().contiguous()})}
 
 
-def read_images(stages: Sequence[ImagePass], cache: Cache, workers: int, gpus: float) -> None:
+def read_images(
+    stages: Sequence[ImagePass], cache: Cache, workers: int, gpus: float, meanwhile: Callable[[], None]
+) -> None:
     with ExitStack() as locks:
         for name in sorted({stage.name for stage in stages}):
             locks.enter_context(cache.lock(name))
@@ -92,6 +94,7 @@ def read_images(stages: Sequence[ImagePass], cache: Cache, workers: int, gpus: f
         title = f"Reading {len(paths):,} images ({', '.join(dict.fromkeys(names))})"
         with progress(title, sum(map(len, wanted.values()))) as advance:
             for block in results.iter_batches(batch_size=None, batch_format="pyarrow"):
+                meanwhile()
                 for row in block.to_pylist():
                     if not row["name"]:
                         raise UserError(row["key"])

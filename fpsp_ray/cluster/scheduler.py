@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -13,10 +14,15 @@ from fpsp_ray.core.devices import usable_gpus
 from fpsp_ray.errors import UserError
 from fpsp_ray.pipeline.code import is_ours
 from fpsp_ray.pipeline.evaluate import Run
+from fpsp_ray.pipeline.functions import Function
 from fpsp_ray.pipeline.scheduler import Deliver, Report, Scheduler
 from fpsp_ray.pipeline.stages import ImagePass, Stage
 
-HANDFUL = 20  # of our own runs or light stages, which are done sooner than Ray starts
+if TYPE_CHECKING:
+    from fpsp_ray.cluster.stages import Builder
+
+# So few stages or blocks, with so few scores in all, are done sooner than a worker starts.
+FEW, FEW_SCORES = 3, 200_000
 
 
 class RayScheduler(Scheduler):
@@ -69,36 +75,51 @@ class RayScheduler(Scheduler):
         await_gpus(self.workers)
         return self.capacity.share(jobs, self.share or None)
 
-    def _is_light(self, functions: list) -> bool:
+    def _is_light(self, functions: list[Function]) -> bool:
         """A user's function always gets a worker, so that even a crash costs only its own run."""
-        return not self.scratch and len(functions) <= HANDFUL and all(map(is_ours, functions))
+        return not self.address and len(functions) <= FEW and all(map(is_ours, functions))
 
-    def _read_images(self, passes: list[ImagePass]) -> None:
-        self._connect()
+    def _build(self, stages: list[Stage], report: Report) -> dict[str, str]:
+        passes = [stage for stage in stages if isinstance(stage, ImagePass)]
+        if self._is_light([stage.function for stage in stages]) and not (passes or any(s.trains for s in stages)):
+            return super()._build(stages, report)
+        scratch = self._connect()
+        from fpsp_ray.cluster.stages import Builder
+
+        on_gpu = [stage for stage in stages if stage.on_gpu and stage not in passes]
+        share = self._gpu_share(sum(stage.trains for stage in on_gpu) or len(on_gpu))
+        with Builder(stages, self.cache, report, self.capacity.cpus, share, scratch) as builder:
+            builder.step(0)
+            if passes:
+                self._read_images(passes, builder)
+            while builder.unbuilt:
+                builder.step()
+        return builder.failures
+
+    def _read_images(self, passes: list[ImagePass], builder: "Builder") -> None:
         from fpsp_ray.cluster.images import read_images
 
+        # The readers will take every free CPU, so a training that needs no pixels gets its own first.
+        while builder.running and not any(stage.trains for stage, _ in builder.running.values()):
+            builder.step()
         for on_gpu in {stage.on_gpu for stage in passes}:
             alike = [stage for stage in passes if stage.on_gpu == on_gpu]
             share = self._gpu_share(on_gpu * sum(len(stage.files) for stage in alike))
-            read_images(alike, self.cache, self.capacity.slots(share), share)
-
-    def _build(self, stages: list[Stage], report: Report) -> dict[str, str]:
-        if self._is_light([stage.function for stage in stages]) and not any(stage.trains for stage in stages):
-            return super()._build(stages, report)
-        scratch = self._connect()
-        from fpsp_ray.cluster.stages import build_stages
-
-        on_gpu = [stage for stage in stages if stage.on_gpu]
-        share = self._gpu_share(sum(stage.trains for stage in on_gpu) or len(on_gpu))
-        return build_stages(stages, self.cache, report, self.capacity.cpus, share, scratch)
+            read_images(alike, self.cache, self.capacity.slots(share), share, meanwhile=lambda: builder.step(0))
+        for stage in passes:
+            del builder.unbuilt[stage.key]
 
     def _score(self, todo: list[list[Run]], deliver: Deliver, report: Report) -> None:
-        if self._is_light([run.method for block in todo for run in block]):
+        scores = sum(len(run.split.held_out) * len(run.split.test) for block in todo for run in block)
+        if self._is_light([block[0].method for block in todo]) and scores <= FEW_SCORES:
             return super()._score(todo, deliver, report)
         scratch = self._connect()
         from fpsp_ray.cluster.tuning import score_blocks
 
-        score_blocks(todo, self.cache, deliver, report, self.capacity.cpus, scratch)
+        for on_gpu in {block[0].on_gpu for block in todo}:
+            alike = [block for block in todo if block[0].on_gpu == on_gpu]
+            share = self._gpu_share(on_gpu * len(alike))
+            score_blocks(alike, self.cache, deliver, report, self.capacity.slots(share), share, scratch)
 
 
 def open_scheduler(workdir: Path, address: str | None, debug: bool = False) -> Scheduler:

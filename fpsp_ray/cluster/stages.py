@@ -14,7 +14,7 @@ from fpsp_ray.cluster.workers import RETRIES, Trainer, compute_task, start_monit
 from fpsp_ray.pipeline.cache import CHECKPOINT, Cache
 from fpsp_ray.pipeline.failures import Failure, cause
 from fpsp_ray.pipeline.scheduler import Report
-from fpsp_ray.pipeline.stages import Stage
+from fpsp_ray.pipeline.stages import ImagePass, Stage
 
 POLL_SECONDS = 0.25
 
@@ -31,86 +31,93 @@ def failure_of(error: BaseException) -> str:
     return cause(inner)
 
 
-def build_stages(
-    stages: list[Stage], cache: Cache, report: Report, slots: int, share: float, scratch: Path
-) -> dict[str, str]:
-    """Takes stages with their inputs first, and gives the cause for each one that could not be built."""
-    shared, monitor = Shared(cache), start_monitor() if any(stage.trains for stage in stages) else None
-    unbuilt = {stage.key: stage for stage in stages}
-    failures: dict[str, str] = {}
-    locks: dict[str, FileLock] = {}
-    held = ExitStack()  # releases the locks if the sweep is interrupted
-    running: dict[ray.ObjectRef, tuple[Stage, Any]] = {}
-    spare: dict[float, Any] = {}  # the actor that has just finished, by its share of a GPU
+class Builder(ExitStack):
+    """Takes stages with their inputs first. `step` until none is `unbuilt`; `failures` has the causes by key."""
 
-    def submit(stage: Stage) -> tuple[ray.ObjectRef, Any]:
-        ship(stage.function)
-        sent, gpus = replace(stage, inputs=stage.inputs.map(shared)), share * stage.on_gpu
-        if not stage.trains:
-            return compute_task.options(num_gpus=gpus).remote(sent), None
-        assert monitor
-        if checkpoint := cache.read(CHECKPOINT, stage.key):
-            ray.get(monitor.tell.remote(stage.key, CHECKPOINT, pack(checkpoint)))
-        if stage.workers > 1:
-            return train_in_parallel.remote(sent, monitor, scratch), None
-        actor = spare.pop(gpus, None) or Trainer.options(num_gpus=gpus).remote()  # type: ignore[attr-defined]
-        return actor.train.remote(sent, monitor), actor
+    def __init__(
+        self, stages: list[Stage], cache: Cache, report: Report, cpus: int, share: float, scratch: Path
+    ) -> None:
+        super().__init__()
+        self.cache, self.report, self.cpus, self.share, self.scratch = cache, report, cpus, share, scratch
+        self.unbuilt = {stage.key: stage for stage in stages}
+        self.failures: dict[str, str] = {}
+        self.running: dict[ray.ObjectRef, tuple[Stage, Any]] = {}
+        self._locks: dict[str, FileLock] = {}
+        self._shared = Shared(cache)
+        self._monitor = start_monitor() if any(stage.trains for stage in stages) else None
 
-    def finish(stage: Stage, failure: str | None = None) -> None:
-        del unbuilt[stage.key]
-        if failure:
-            failures[stage.key] = failure
-        if stage.key in locks:
-            locks.pop(stage.key).release()
-        report(stage.key, 1)
+    def step(self, seconds: float = POLL_SECONDS) -> None:
+        """Waits so long for a stage to end, and then starts those that are ready."""
+        finished, _ = ray.wait(list(self.running), timeout=seconds)
+        self._follow()
+        spare = {}  # an actor goes straight on to the next training or ends, since an idle one would hold its CPU
+        for call in finished:
+            stage, actor = self.running.pop(call)
+            spare[stage.on_gpu] = actor
+            self._collect(stage, call)
+        before = len(self.unbuilt)
+        for stage in sorted(self.unbuilt.values(), key=lambda stage: not stage.trains):
+            busy = sum(one.workers for one, _ in self.running.values())
+            if busy < self.cpus and self._is_ready(stage) and self._lock(stage):
+                self._start(stage, spare)
+        if not self.running and len(self.unbuilt) == before > 0:  # another sweep is building what is left
+            time.sleep(seconds)
 
-    def start(stage: Stage) -> None:
+    def _is_ready(self, stage: Stage) -> bool:
+        waits = stage.key in self._locks or any(source.key in self.unbuilt for source in stage.inputs.stages)
+        return not (waits or isinstance(stage, ImagePass))
+
+    def _lock(self, stage: Stage) -> bool:
         try:
-            (lock := cache.lock(stage.key)).acquire(blocking=False)
-        except Timeout:  # another sweep is building it
-            return
-        held.callback(lock.release)
-        locks[stage.key] = lock
-        if failed := [failures[source.key] for source in stage.inputs.stages if source.key in failures]:
-            finish(stage, failed[0])
-        elif cache.has(stage):
-            finish(stage)
+            (lock := self.cache.lock(stage.key)).acquire(blocking=False)
+        except Timeout:
+            return False
+        self.callback(lock.release)
+        self._locks[stage.key] = lock
+        return True
+
+    def _start(self, stage: Stage, spare: dict[bool, Any]) -> None:
+        failed = [self.failures[source.key] for source in stage.inputs.stages if source.key in self.failures]
+        if failed or self.cache.has(stage):
+            return self._finish(stage, *failed[:1])
+        ship(stage.function)
+        sent, gpus, actor = replace(stage, inputs=stage.inputs.map(self._shared)), self.share * stage.on_gpu, None
+        if self._monitor and (checkpoint := self.cache.read(CHECKPOINT, stage.key)):
+            ray.get(self._monitor.tell.remote(stage.key, CHECKPOINT, pack(checkpoint)))
+        try:
+            if not stage.trains:
+                call = compute_task.options(num_gpus=gpus).remote(sent)
+            elif stage.workers > 1:
+                call = train_in_parallel.remote(sent, self._monitor, self.scratch)
+            else:
+                actor = spare.pop(stage.on_gpu, None) or Trainer.options(num_gpus=gpus).remote()  # type: ignore[attr-defined]
+                call = actor.train.remote(sent, self._monitor)
+        except TypeError as error:  # it holds something that cannot be pickled
+            return self._finish(stage, f"{stage.name} cannot be sent to a worker. {cause(error)}")
+        self.running[call] = stage, actor
+
+    def _collect(self, stage: Stage, call: ray.ObjectRef) -> None:
+        try:
+            self.cache.keep(stage, unpack(ray.get(call)))
+        except ray.exceptions.RayError as error:
+            self._finish(stage, failure_of(error))
         else:
-            try:
-                call, actor = submit(stage)
-                running[call] = stage, actor
-            except TypeError as error:  # it holds something that cannot be pickled
-                finish(stage, f"{stage.name} cannot be sent to a worker. {cause(error)}")
+            self._finish(stage)
 
-    with held:
-        while unbuilt:
-            before = len(unbuilt)
-            for stage in sorted(unbuilt.values(), key=lambda stage: not stage.trains):
-                is_ready = stage.key not in locks and not any(source.key in unbuilt for source in stage.inputs.stages)
-                if is_ready and sum(one.workers for one, _ in running.values()) < slots:
-                    start(stage)
-            spare.clear()  # an idle actor would hold its CPU
-            time.sleep(0 if running or len(unbuilt) < before else POLL_SECONDS)
-            finished, _ = ray.wait(list(running), timeout=POLL_SECONDS)
-            if monitor:
-                _follow(monitor, list(locks), cache, report)
-            for call in finished:
-                stage, actor = running.pop(call)
-                try:
-                    cache.keep(stage, unpack(ray.get(call)))
-                except ray.exceptions.RayError as error:
-                    finish(stage, failure_of(error))
-                else:
-                    finish(stage)
-                    spare |= {share * stage.on_gpu: actor} if actor else {}
-                del actor
-    return failures
+    def _finish(self, stage: Stage, failure: str | None = None) -> None:
+        del self.unbuilt[stage.key]
+        if failure:
+            self.failures[stage.key] = failure
+        self._locks.pop(stage.key).release()
+        self.report(stage.key, 1)
 
-
-def _follow(monitor: Any, running: list[str], cache: Cache, report: Report) -> None:
-    """Shows the trainings' progress, and writes their checkpoints."""
-    for (key, kind), value in ray.get(monitor.take_news.remote(running)).items():
-        if key in running and kind == CHECKPOINT:
-            cache.write(CHECKPOINT, key, unpack(value))
-        elif key in running:
-            report(key, value)
+    def _follow(self) -> None:
+        """Shows the trainings' progress, and writes their checkpoints."""
+        if not any(stage.trains for stage, _ in self.running.values()):
+            return
+        assert self._monitor
+        for (key, kind), value in ray.get(self._monitor.take_news.remote(list(self._locks))).items():
+            if key in self._locks and kind == CHECKPOINT:
+                self.cache.write(CHECKPOINT, key, unpack(value))
+            elif key in self._locks:
+                self.report(key, value)

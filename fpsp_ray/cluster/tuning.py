@@ -44,7 +44,7 @@ class _Delivery(tune.Callback):
 
 
 def score_blocks(
-    blocks: list[list[Run]], cache: Cache, deliver: Deliver, report: Report, slots: int, scratch: Path
+    blocks: list[list[Run]], cache: Cache, deliver: Deliver, report: Report, slots: int, gpus: float, scratch: Path
 ) -> None:
     for name in ("ray.tune", "ray.air"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -59,15 +59,21 @@ def score_blocks(
             except TypeError as error:  # it holds something that cannot be pickled
                 deliver({run.key: f"The method cannot be sent to a worker. {cause(error)}" for run in block})
         if sent:
-            _tune(sent, deliver, report, slots, scratch)
+            _tune(sent, deliver, report, slots, gpus, scratch)
 
 
 def _tune(
-    sent: list[tuple[list[Run], ray.ObjectRef]], deliver: Deliver, report: Report, slots: int, scratch: Path
+    sent: list[tuple[list[Run], ray.ObjectRef]],
+    deliver: Deliver,
+    report: Report,
+    slots: int,
+    gpus: float,
+    scratch: Path,
 ) -> None:
     delivery = _Delivery([block[0].key for block, _ in sent], deliver, report)
+    trainable = tune.with_parameters(scorer, blocks=[reference for _, reference in sent])
     trials: Any = tune.Tuner(
-        tune.with_parameters(scorer, blocks=[reference for _, reference in sent]),
+        tune.with_resources(trainable, {"cpu": 1, "gpu": gpus}),
         param_space={"block": tune.grid_search(range(len(sent)))},
         tune_config=tune.TuneConfig(max_concurrent_trials=slots, reuse_actors=True),
         run_config=tune.RunConfig(

@@ -53,6 +53,7 @@ class Declaration:
     gpu: bool = False  # it runs on a GPU where there is one
     # For each setting that names weights, a function from its value to the digest of what they hold.
     weights: Mapping[str, Callable[[Any], str]] = field(default_factory=dict)
+    image_bytes: Callable[[Settings], int] = lambda settings: 0  # about what a reader gives for one image
     per_viewer: bool = False  # a layer with a map for each pool viewer; if large, it is computed as it is read
     caveat: str = ""  # stands beside a method's name in every table
     controls: tuple[Control, ...] = ()

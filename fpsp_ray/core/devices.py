@@ -1,5 +1,7 @@
 """What this machine can compute on, and how to get the same numbers from it twice."""
 
+import ctypes
+import platform
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -38,6 +40,12 @@ def best_precision(device: str) -> str:
     else:
         native = usable_gpus() and torch.cuda.is_bf16_supported(including_emulation=False)
     return "bfloat16" if native else "float32"
+
+
+def release_memory() -> None:
+    """glibc keeps the holes that large tensors leave between small ones, and they add up to gigabytes."""
+    if platform.system() == "Linux":
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
 
 
 @contextmanager

@@ -5,12 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor
 
 from fpsp_ray.core.maps import normalise, render
 from fpsp_ray.core.scenes import Tensors
 from fpsp_ray.data.dataset import Dataset
+from fpsp_ray.errors import UserError
 
 HELD_BYTES = 250_000_000  # maps that take more are drawn again each time
 
@@ -48,6 +50,11 @@ class Maps:
         return self._rows(np.arange(len(self)))
 
     def _rows(self, images: np.ndarray) -> Tensor:
+        if (needed := 4 * len(images) * math.prod(self.shape[1:])) > psutil.virtual_memory().total / 2:
+            raise UserError(
+                f"Every viewer's maps of {len(images):,} images would take {needed / 1e9:.0f} GB. "
+                "Read a few images at a time, with `scenes.chunks()` or `scenes.take(rows)`."
+            )
         counts, viewers = np.diff(self.starts)[images], self.shape[1]
         # The fixations of these images, one image after another.
         taken = np.arange(counts.sum()) + np.repeat(self.starts[images] - (counts.cumsum() - counts), counts)

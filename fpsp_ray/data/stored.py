@@ -3,8 +3,8 @@
 import re
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from fpsp_ray.data.dataset import Dataset, Fixations, natural_order
 from fpsp_ray.data.geometry import on_image
 from fpsp_ray.data.images import image_size
 from fpsp_ray.errors import UserError
-from fpsp_ray.files import check_free, new_folder
+from fpsp_ray.files import new_folder, recover
 
 FORMAT = 1
 MARKER, TABLE = "dataset.yaml", "fixations.parquet"
@@ -89,9 +89,7 @@ def _stored_names(files: Sequence[Path]) -> list[str | None]:
 
 def present(path: Path) -> bool:
     """Whether `path` exists, once a dataset that a killed replacement left beside it is put back."""
-    if not path.exists():
-        with suppress(UserError):
-            check_free(path, MARKER, overwrite=False)
+    recover(path)
     return path.exists()
 
 
@@ -117,9 +115,9 @@ def _manifest(path: Path) -> Manifest:
 
 
 def _read(folder: Path, manifest: Manifest) -> Dataset:
-    table = _table(folder / TABLE)
-    subjects, subject = _numbered(table, "subject", manifest.subjects)
-    images, image = _numbered(table, "image", tuple(entry.name for entry in manifest.images))
+    read = partial(_table, folder / TABLE)
+    subjects, subject = _numbered(read(["subject"]), "subject", manifest.subjects)
+    images, image = _numbered(read(["image"]), "image", tuple(entry.name for entry in manifest.images))
     entries = manifest.images or [ImageEntry(name=name, file=f"images/{name}") for name in images]
     files = tuple(_within(folder, entry.file) for entry in entries if entry.file)
     if len(files) != len(entries) and (files or not all(entry.size for entry in entries)):
@@ -127,8 +125,8 @@ def _read(folder: Path, manifest: Manifest) -> Dataset:
     if manifest.sigma is None and not all(entry.sigma for entry in entries):
         raise ValueError(f"{MARKER} gives no sigma, the blur in image pixels")
     sizes = np.array([entry.size or image_size(files[i]) for i, entry in enumerate(entries)], np.int64)
-    x, y, duration = (np.array(table[role].to_numpy()) for role in NUMBERS)
-    fixations = Fixations(subject, image, x, y, duration, *_order(table))
+    x, y, duration = (np.array(read([role])[role].to_numpy()) for role in NUMBERS)
+    fixations = Fixations(subject, image, x, y, duration, *_order(read([*ORDER])))
     if not (inside := on_image(fixations, sizes)).all():
         row = int(inside.argmin())
         raise ValueError(f"row {row + 1} of {TABLE} does not lie on its image, {images[image[row]]!r}")
@@ -152,13 +150,15 @@ def _read(folder: Path, manifest: Manifest) -> Dataset:
     return dataset if all(order == sorted(order) for order in orders) else dataset.subset(*map(np.array, orders))
 
 
-def _table(path: Path) -> pa.Table:
+def _table(path: Path, roles: list[str]) -> pa.Table:
+    """Those of these columns that it has. A few are read at a time, since Arrow's copy is as large as ours."""
     try:
+        pa.default_memory_pool().release_unused()
         schema = pq.read_schema(path)
         if absent := [role for role in NAMES + NUMBERS if role not in schema.names]:
             raise ValueError(f"it has no column {absent[0]!r}")
         with pq.ParquetFile(path, read_dictionary=NAMES, page_checksum_verification=True) as file:
-            table = file.read(NAMES + NUMBERS + [role for role in ORDER if role in schema.names])
+            table = file.read([role for role in roles if role in schema.names])
         fields = [field.with_type(pa.float32()) if field.name in NUMBERS else field for field in table.schema]
         return table.cast(pa.schema(fields), safe=False)
     except (ValueError, OSError, pa.ArrowException) as error:

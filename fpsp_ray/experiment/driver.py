@@ -4,6 +4,7 @@ import shlex
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import Timeout
 
@@ -17,15 +18,18 @@ from fpsp_ray.experiment.finished import Finished
 from fpsp_ray.experiment.folder import output_folder, save
 from fpsp_ray.experiment.grid import Grid
 from fpsp_ray.experiment.results import Results
-from fpsp_ray.experiment.search import Search
 from fpsp_ray.experiment.sweepfile import Sweep
 from fpsp_ray.pipeline.failures import cause
+from fpsp_ray.pipeline.memory import check_memory
 from fpsp_ray.pipeline.outcome import Outcome
 from fpsp_ray.pipeline.runs import Planner
 from fpsp_ray.pipeline.scheduler import Scheduler
 from fpsp_ray.pipeline.stages import ImagePass, digest, upstream
 from fpsp_ray.report.terminal import show
 from fpsp_ray.tracking.logbook import Logbook
+
+if TYPE_CHECKING:
+    from fpsp_ray.experiment.search import Search
 
 MOST_TRACEBACKS = 3
 
@@ -78,11 +82,16 @@ def _open(sweep: Sweep, workdir: Path) -> tuple[Dataset, str]:
     return dataset, title
 
 
-def _plan(sweep: Sweep, dataset: Dataset, scheduler: Scheduler) -> tuple[Grid, Search | None]:
+def _plan(sweep: Sweep, dataset: Dataset, scheduler: Scheduler) -> tuple[Grid, "Search | None"]:
     """Every mistake in the settings is refused here. A search's grid is empty until it has its winners."""
     grid = Grid(Planner(dataset, scheduler.gpus), scheduler.cache, sweep)
-    search = Search(grid, scheduler) if sweep.search else None
+    search = None
+    if sweep.search:
+        from fpsp_ray.experiment.search import Search  # Optuna is slow to import
+
+        search = Search(grid, scheduler)
     planned = search.each_value if search else grid.add_all()
+    check_memory(planned.runs.values())
     scheduler.request(planned.workers, planned.share)
     return grid, search
 
@@ -145,6 +154,6 @@ def describe_sweep(sweep: Sweep, workdir: Path, folder: Path | None = None, addr
     if sweep.search:
         out.print(f"That is for one fold and each value once. The search makes {sweep.search.trials} trials.")
     if grid.awaited:
-        out.print("The values of tau follow from a model that is yet to be trained, so there may be more runs.")
+        out.print("The values of tau follow from work that is yet to be done, so there may be more runs.")
     for note in (*dataset.notes, *grid.notes):
         out.print(f"Note: {note}")

@@ -17,6 +17,7 @@ from fpsp_ray.pipeline.evaluate import Run
 from fpsp_ray.pipeline.runs import SETUP, Planner, method_of
 from fpsp_ray.pipeline.stages import ImagePass, Stage, Unavailable
 
+PLANNING_FIXATIONS = 5_000_000  # with more, even a look at the pool is more than planning should do
 TAU_STEPS = 40  # in a unit
 # What the range of β depends on.
 BEHIND_TAU = *SETUP, "blend.maps", "backbone.model", "readout.steps", "device", "precision"
@@ -139,7 +140,8 @@ class Grid:
         except Unavailable:  # the run will say why
             return None
         missing = [] if stage.key in self.cache.memory else self.cache.missing([stage])
-        if any(one.trains or isinstance(one, ImagePass) for one in missing):
+        is_large = len(self.planner.dataset.fixations) > PLANNING_FIXATIONS
+        if any(is_large or one.trains or isinstance(one, ImagePass) for one in missing):
             self.awaited[stage.key] = stage
             return None
         return self.cache.get(stage)

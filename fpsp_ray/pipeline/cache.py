@@ -97,7 +97,7 @@ class Cache:
         if isinstance(stage, Source):
             return stage.function()
         if isinstance(stage, ImagePass):
-            return {stage.name: torch.stack([self._one_image(stage, key) for key in stage.order])}
+            return {stage.name: self._stacked(stage, report)}
         if (tensors := self.read(stage.name, stage.key)) is not None:
             return tensors
         lock: AbstractContextManager = self.lock(stage.key) if self.folder else nullcontext()
@@ -107,6 +107,14 @@ class Cache:
                 job = Job(_device(stage), report, save, self.read(CHECKPOINT, stage.key))
                 self.keep(stage, tensors := stage.compute(self.get, job))
         return tensors
+
+    def _stacked(self, stage: ImagePass, report: Callable[[float], None]) -> torch.Tensor:
+        first = self._one_image(stage, stage.order[0])
+        stacked = first.new_empty(len(stage.order), *first.shape)
+        for row, key in enumerate(stage.order):
+            stacked[row] = self._one_image(stage, key) if row else first
+            report((row + 1) / len(stacked))
+        return stacked
 
     def _one_image(self, stage: ImagePass, key: str) -> torch.Tensor:
         if (tensors := self.read(stage.name, key)) is None:

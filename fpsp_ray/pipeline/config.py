@@ -29,6 +29,10 @@ class Maps(Section):
     floor: float = Field(default=0.01, ge=0, lt=1)
 
 
+class Scoring(Section):
+    device: Literal["cpu", "cuda"] = "cpu"  # every core can score, and a card serves only a few workers
+
+
 class Detector(Section):
     weights: str | None = None  # None is the dataset's own boxes, or else yolo26n.pt
     confidence: float = Field(default=0.25, gt=0, lt=1)
@@ -68,6 +72,7 @@ class General(Section):
     precision: Literal["float32", "bfloat16"] | None = None  # of the frozen networks
     test: Test = Test()
     maps: Maps = Maps()
+    scoring: Scoring = Scoring()
     detector: Detector = Detector()
     features: Features = Features()
     backbone: Backbone = Backbone()

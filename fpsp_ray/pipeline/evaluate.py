@@ -27,7 +27,6 @@ from fpsp_ray.pipeline.store import Record
 
 BLOCK_RUNS = 100
 BLOCK_TRIALS = 12_000_000  # runs × viewers × test images, whose scores are held at once
-CPU = torch.device("cpu")
 Report = Callable[[float], None]  # takes the share of the work that is done
 
 
@@ -50,6 +49,10 @@ class Run:
     def stages(self) -> list[Stage]:
         return [*(stage for side in self.inputs.values() for stage in side.stages), *filter(None, [self.ranking])]
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.used["scoring.device"] == "cuda"
+
 
 def blocks(runs: Sequence[Run]) -> list[list[Run]]:
     """Runs that share their inputs, with those that share shots side by side. Workers play no part in this."""
@@ -58,7 +61,7 @@ def blocks(runs: Sequence[Run]) -> list[list[Run]]:
         inputs = (run.inputs[side].keys for side in sorted(run.inputs, key=lambda side: side != "truth"))
         # A user's method has blocks of its own, so that a crash takes no other method with it.
         apart = "" if is_ours(run.method) else run.used["method"]
-        groups.setdefault((tuple(inputs), run.used["maps.floor"], apart), []).append(run)
+        groups.setdefault((tuple(inputs), run.used["maps.floor"], run.on_gpu, apart), []).append(run)
     found = []
     for _, group in sorted(groups.items()):  # split by split
         group.sort(key=lambda run: (run.ranking.key, run.used["shots"]) if run.ranking else ())
@@ -156,12 +159,12 @@ def fit_viewers(block: Sequence[Run], get: Get, report: Report = lambda done: No
 
 def evaluate(block: Sequence[Run], get: Get, report: Report = lambda done: None) -> dict[str, Record]:
     """Each run's record. An error in any of them is raised."""
-    with repeatable(CPU):
+    with repeatable(device := torch.device(block[0].used["scoring.device"])):
         fitted = fit_viewers(block, get, lambda done: report(done / 2))
         predictions = [(viewer, found.predict) for own in fitted.values() for viewer, (found, _) in enumerate(own)]
         targets, truth = (block[0].inputs[side].scenes(get) for side in ("target", "truth"))
         scores = score(
-            predictions, targets, truth, block[0].used["maps.floor"], CPU, lambda done: report((1 + done) / 2)
+            predictions, targets, truth, block[0].used["maps.floor"], device, lambda done: report((1 + done) / 2)
         )
         by_run = torch.stack(list(scores.values()), 1).unflatten(0, (len(block), -1))  # (runs, viewers, metrics, n)
         return {

@@ -26,7 +26,7 @@ from fpsp_ray.pipeline.stages import Inputs, Stage, Unavailable, digest, upstrea
 
 SPLIT = "split", "seed", "fold", "test.viewers", "test.images", "test.subject"
 # What decides the split and the scoring, whatever the method. A run's `usm` control shares these.
-SETUP = "protocol", *SPLIT, "metrics", "maps.sigma", "maps.floor", "usm.folder"
+SETUP = "protocol", *SPLIT, "metrics", "maps.sigma", "maps.floor", "usm.folder", "scoring.device"
 
 
 @contextmanager

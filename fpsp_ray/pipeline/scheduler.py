@@ -11,6 +11,7 @@ from fpsp_ray.errors import UserError
 from fpsp_ray.pipeline.cache import Cache
 from fpsp_ray.pipeline.evaluate import Run, blocks, evaluate, evaluate_apart
 from fpsp_ray.pipeline.failures import cause
+from fpsp_ray.pipeline.memory import check_stages
 from fpsp_ray.pipeline.stages import ImagePass, Stage, upstream
 from fpsp_ray.pipeline.store import Record, Store
 
@@ -39,21 +40,24 @@ class Scheduler(ExitStack):
     def release(self) -> None:
         """Says that nothing more will be computed."""
 
+    def _check_gpu(self, work: Sequence[Stage | Run]) -> None:
+        if not self.gpus and any(one.on_gpu for one in work):
+            raise UserError("cuda needs a GPU that torch can use, and there is none. Leave the device out.")
+
     def build(self, stages: Iterable[Stage]) -> dict[str, str]:
         """Builds whichever of these stages are missing, and gives the cause of each failure by stage key."""
         missing = self.cache.missing(stages)
-        if not self.gpus and any(stage.on_gpu for stage in missing):
-            raise UserError("device=cuda needs a GPU that torch can use, and there is none. Leave it out.")
-        if passes := [stage for stage in missing if isinstance(stage, ImagePass)]:
-            for stage in passes:
+        self._check_gpu(missing)
+        check_stages(missing)
+        for stage in missing:
+            if isinstance(stage, ImagePass):
                 self.cache.reader(stage)  # weights that cannot be had are refused before any long work
-            self._read_images(passes)
         if not (rest := [stage for stage in missing if not isinstance(stage, ImagePass)]):
-            return {}
+            return self._build(missing, lambda key, done: None) if missing else {}
         weights = {stage.key: TRAINING_WEIGHT if stage.trains else 1 for stage in rest}
         models = sum(stage.trains for stage in rest)
         with _parts(f"Training {models} model(s)" if models else "Preparing", weights) as report:
-            return self._build(rest, report)
+            return self._build(missing, report)
 
     def complete(self, runs: Sequence[Run], stored: Callable[[Iterable[str]], None] = lambda keys: None) -> None:
         """Gets each run into `records` or `failures`, and tells `stored` the keys of the records as they come."""
@@ -61,6 +65,7 @@ class Scheduler(ExitStack):
         self.records |= (found := self.store.read(wanted))
         stored(found)
         pending = [run for key, run in wanted.items() if key not in found]
+        self._check_gpu(pending)
         if broken := self.build(stage for run in pending for stage in run.stages):
             for run in pending:
                 if causes := [broken[stage.key] for stage in upstream(run.stages) if stage.key in broken]:
@@ -80,15 +85,13 @@ class Scheduler(ExitStack):
         with _parts(f"Scoring {len(pending):,} run(s)", {block[0].key: len(block) for block in todo}) as report:
             self._score(todo, deliver, report)
 
-    def _read_images(self, passes: list[ImagePass]) -> None:
-        with progress("Reading images", len(passes)) as advance:
-            for stage in passes:
-                self.cache.load(stage)
-                advance(1)
-
     def _build(self, stages: list[Stage], report: Report) -> dict[str, str]:
         failures: dict[str, str] = {}
         for stage in stages:
+            if isinstance(stage, ImagePass):
+                with progress(f"Reading {len(stage.files):,} images ({stage.name})", len(stage.files)) as advance:
+                    self.cache.load(stage, lambda done: advance(1))
+                continue
             try:
                 if not any(source.key in failures for source in upstream([stage])):
                     self.cache.load(stage, partial(report, stage.key))

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from fpsp_ray.core.declarations import Job
-from fpsp_ray.core.devices import repeatable
+from fpsp_ray.core.devices import release_memory, repeatable
 from fpsp_ray.core.scenes import Scenes, Tensors
 from fpsp_ray.core.settings import Settings
 from fpsp_ray.errors import UserError
@@ -163,6 +163,7 @@ class _Computed:
     scenes: Scenes
 
     def __getitem__(self, rows: torch.Tensor | slice) -> torch.Tensor:
+        release_memory()
         function = self.stage.function
         return call(function, self.scenes.take(rows), self.stage.settings, *[Job()] * takes_job(function))
 

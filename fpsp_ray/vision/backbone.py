@@ -25,7 +25,12 @@ def _digest(name: str) -> str:
     return name if name == "colour" else timm_digest(name, REMEDY)
 
 
-@reader(reads=("backbone", "precision"), gpu=True, weights={"backbone.model": _digest})
+def _bytes(settings: Settings) -> int:
+    """Of the default backbone, which has 384 channels in each of three blocks."""
+    return 0 if settings.backbone.model == "colour" else 2 * 3 * 384 * PATCHES[0] * PATCHES[1]
+
+
+@reader(reads=("backbone", "precision"), gpu=True, weights={"backbone.model": _digest}, image_bytes=_bytes)
 def tokens(settings: Settings) -> Reader:
     """Each image as (D, h, w) in float16."""
     name = settings.backbone.model

@@ -83,7 +83,7 @@ OTHER = {
         "blend.nearest": 2,
     },
     **{"train.recipe": "paper", "train.gpus": None, "maps.sigma": 15, "test.subject": None, "split": "leave-one-out"},
-    **{"test.viewers": 0.5, "test.images": 0.5, "usm.folder": None},
+    **{"scoring.device": "cuda", "test.viewers": 0.5, "test.images": 0.5, "usm.folder": None},
 }
 
 
