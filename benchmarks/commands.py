@@ -1,9 +1,9 @@
 """Whole commands, start-up included."""
 
 import pickle
+import shutil
 import subprocess
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -31,11 +31,14 @@ cases: [{selection: ispsm}, {selection: random, draw: [0, 1, 2]}]
 
 
 def grid(inputs: Inputs, sample: int = 40) -> None:
-    home = Path(tempfile.mkdtemp(dir=inputs.scratch))
+    home = inputs.home()
     (home / "grid.yaml").write_text(GRID)
     sweep = "sweep", "grid.yaml", "--data", inputs.psm, "--out", "out"
     command(*sweep, "tau=0", "shots=1", "--experiment", "training", cwd=home)
     ours = command(*sweep, cwd=home)
+    longer = "selection=random", "draw=range(3,43)", "--out", "longer", "--experiment", "longer"
+    ten_times = command(*sweep[:-2], *longer, cwd=home)
+    assert pd.read_parquet(home / "longer/results.parquet")["run_key"].nunique() == 10_001
     table = pd.read_parquet(home / "out/results.parquet").query("method == 'fpsp'")
     table["selection"] += table["draw"].astype("string").fillna("")
     means = table.groupby(["selection", "shots", "tau"])[["CC", "Sim", "KLdiv"]].mean()
@@ -53,6 +56,7 @@ def grid(inputs: Inputs, sample: int = 40) -> None:
                 np.testing.assert_allclose([result[metric] for metric in means], expected, atol=1e-4)
             theirs = few + (many - few) / sample * (len(means) - 2)
             row(f"{len(means):,} runs on PSM", ours, theirs, f"baseline logs {logged}; scaled from {sample} runs")
+            row("10,000 other runs", ten_times, few + (many - few) / sample * 9998, "the same baseline")
     row("those 1,000 runs again", min(command(*sweep, cwd=home) for _ in range(2)))
 
 
@@ -73,38 +77,39 @@ def _cached_arrays(inputs: Inputs, workdir: Path) -> dict:
     return {"rankings": rankings} | {name: layer.flatten(2).numpy() for name, layer in maps.items()}
 
 
-def detection(inputs: Inputs) -> None:
-    home = Path(tempfile.mkdtemp(dir=inputs.scratch))
-    ours = [
-        sys.executable,
-        "-c",
-        f"from benchmarks.commands import detect; detect({str(inputs.osie)!r}, {str(inputs.weights)!r}, {str(home)!r})",
-    ]
-    theirs = [sys.executable, "-c", stock.YOLO_LOOP, inputs.weights, inputs.osie / "data/stimuli", home / "boxes"]
-    cold, stock_time, cached = (
-        timed(lambda line=line: subprocess.run(line, check=True))[0] for line in (ours, theirs, ours)
-    )
+def detection(inputs: Inputs, few: int = 100) -> None:
+    """Each further image's cost is the difference between all of OSIE and a few of its images."""
+    times = []
+    for count in (few, 700):
+        home = inputs.home()
+        (home / "images").mkdir()
+        for file in sorted((inputs.osie / "data/stimuli").iterdir())[:count]:
+            (home / "images" / file.name).symlink_to(file)
+        arguments = str(inputs.osie), str(inputs.weights), str(home), count
+        ours = [sys.executable, "-c", f"from benchmarks.commands import detect; detect{arguments}"]
+        theirs = [sys.executable, "-c", stock.YOLO_LOOP, inputs.weights, home / "images", home / "boxes"]
+        times.append([timed(lambda line=line: subprocess.run(line, check=True))[0] for line in (ours, theirs)])
     expected = {Path(path).name: boxes for path, boxes in pickle.loads((home / "boxes").read_bytes()).items()}
     agreeing = 0
-    for name, boxes in detect(str(inputs.osie), str(inputs.weights), str(home)).items():
+    for name, boxes in detect(*arguments).items():
         boxes, (corners, classes) = boxes[boxes[:, 4] >= 0], expected[name]
         agreeing += np.array_equal(boxes[:, 4], classes) and np.allclose(boxes[:, :4], corners, atol=1e-3)
     assert agreeing >= 0.99 * len(expected), agreeing
-    row(f"detection over {len(expected)} images", cold, stock_time, f"the same boxes in {agreeing}")
-    row("the same, cached", cached, note="imports alone; no Ray, no ultralytics")
+    row(f"detection over {count} images", *times[1], f"the same boxes in {agreeing}")
+    row("each further image", *np.subtract(times[1], times[0]) / (count - few))
 
 
-def detect(data: str, weights: str, workdir: str) -> dict[str, np.ndarray]:
+def detect(data: str, weights: str, workdir: str, count: int) -> dict[str, np.ndarray]:
     dataset = open_dataset(data, Path(workdir))
-    side = Subset(dataset, np.arange(len(dataset.subjects)), np.arange(len(dataset.images)), (8, 8), training=True)
+    side = Subset(dataset, np.arange(len(dataset.subjects)), np.arange(count), (8, 8), training=True)
     stage = Graph(side, side).stage("boxes", side, Planner(dataset).settings({"detector.weights": weights}))
     with RayScheduler(Path(workdir)) as scheduler:
         scheduler.build([stage])
-    return dict(zip(dataset.images, scheduler.cache.get(stage)["detections"].numpy(), strict=True))
+    return dict(zip(dataset.images[:count], scheduler.cache.get(stage)["detections"].numpy(), strict=True))
 
 
 def quick(inputs: Inputs) -> None:
-    home = Path(tempfile.mkdtemp(dir=inputs.scratch))
+    home = inputs.home()
     row("the demo, from cold", command("sweep", "tau", cwd=home))
     for work, arguments, code in (
         ("the demo again", ["sweep", "tau"], 0),
@@ -112,3 +117,26 @@ def quick(inputs: Inputs) -> None:
         ("a refused typo", ["sweep", "tau", "tua=0.7"], 2),
     ):
         row(work, sorted(command(*arguments, cwd=home, code=code) for _ in range(3))[1])
+
+
+def cold_and_warm(inputs: Inputs) -> None:
+    """Beside the earlier release, if `--before` gives one."""
+    tau = "sweep", "tau", "--data", inputs.osie, f"detector.weights={inputs.weights}"
+    cold, warm = [], []
+    for code in ({}, *([{"PYTHONPATH": inputs.before}] if inputs.before else [])):
+        cold.append(command(*tau, cwd=(home := inputs.home()), **code))
+        more = [command(*tau, "method=fpsp", f"tau={value}", cwd=home, **code) for value in (0.611, 0.612, 0.613)]
+        warm.append(sorted(more)[1])
+    row("`tau` on OSIE from cold", *cold)
+    row("one more run in that workdir", *warm)
+
+
+def workers(inputs: Inputs) -> None:
+    """The images are read beforehand, and each count of workers then starts with no model."""
+    bayes = "sweep", "shots", "--data", inputs.osie, "method=bayes", "selection=random", "shots=10"
+    command(*bayes, "seed=0", "readout.steps=1", cwd=(warm := inputs.home()))
+    times = []
+    for cpus in (2, 1):
+        shutil.copytree(warm / "fpsp-runs/cache/tokens", (home := inputs.home()) / "fpsp-runs/cache/tokens")
+        times.append(command(*bayes, "seed=0,1,2,3,4", cwd=home, RAY_OVERRIDE_RESOURCES=f'{{"CPU": {cpus}}}'))
+    row("`bayes` over five seeds of OSIE, on two workers", *times, "the baseline has one")

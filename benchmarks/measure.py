@@ -1,8 +1,10 @@
 """Timing, and a row of the table."""
 
 import contextlib
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +22,10 @@ class Inputs:
     psm: Path
     weights: Path
     scratch: Path
+    before: Path | None = None  # a checkout of an earlier release, to time beside this one
+
+    def home(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
 
 
 def row(work: str, ours: float, baseline: float | None = None, note: str = "") -> None:
@@ -40,15 +46,14 @@ def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     return sorted(times)[repeats // 2], result
 
 
-def command(*arguments: Any, cwd: Path, code: int = 0) -> float:
-    seconds, done = timed(
-        lambda: subprocess.run([*FPSP, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
-    )
+def command(*arguments: Any, cwd: Path, code: int = 0, **environment: Any) -> float:
+    line, variables = [*FPSP, *map(str, arguments)], os.environ | {key: str(one) for key, one in environment.items()}
+    seconds, done = timed(lambda: subprocess.run(line, cwd=cwd, env=variables, capture_output=True, text=True))
     assert done.returncode == code, done.stdout + done.stderr
     return seconds
 
 
-def command_and_memory(*arguments: Any, cwd: Path) -> tuple[float, float]:
+def command_and_memory(*arguments: Any, cwd: Path, every: float = 1) -> tuple[float, float]:
     """Seconds, and the peak of all its processes' memory in GB, with shared pages counted once."""
     start, peak = time.perf_counter(), 0
     with (cwd / "log").open("w") as log:
@@ -57,6 +62,6 @@ def command_and_memory(*arguments: Any, cwd: Path) -> tuple[float, float]:
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(one.memory_full_info().pss for one in (process, *process.children(True))))
             with contextlib.suppress(psutil.TimeoutExpired):
-                process.wait(2)
+                process.wait(every)
     assert process.wait() == 0, (cwd / "log").read_text()
     return time.perf_counter() - start, peak / 1e9

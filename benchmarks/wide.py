@@ -1,81 +1,87 @@
 """Every shipped sweep and every command, cold and warm, on small and large inputs."""
 
-import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
+from benchmarks import studies
 from benchmarks.measure import Inputs, command, command_and_memory, row
-from fpsp_ray.data.dataset import Dataset, Fixations
+from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.data.sources import open_dataset
-from fpsp_ray.data.stored import write_dataset
 
 SWEEPS = "tau", "shots", "selection", "paper", "ablation", "search"
 
 
-def _sweeps(inputs: Inputs, name: str, sweeps: tuple[str, ...], *arguments: object) -> Path:
-    """In one workdir, as a user would: each sweep reuses what the earlier ones built."""
-    home = Path(tempfile.mkdtemp(prefix=name.split()[-1], dir=inputs.scratch))
-    for sweep in sweeps:
-        seconds, memory = command_and_memory("sweep", sweep, *arguments, cwd=home)
-        again = command("sweep", sweep, *arguments, cwd=home)
-        row(f"`{sweep}` on {name}", seconds, note=f"{memory:.1f} GB; again {again:.1f} s")
-    return home
+def _measured(work: str, *arguments: object, cwd: Path, every: float = 1) -> None:
+    seconds, memory = command_and_memory(*arguments, cwd=cwd, every=every)
+    row(work, seconds, note=f"{memory:.1f} GB")
 
 
-def _study(dataset: Dataset, name: str, data: object, home: Path) -> None:
-    own = dataset.fixations[dataset.fixations.subject == 0]
-    pd.DataFrame({"image": np.array(dataset.images)[own.image], "x": own.x, "y": own.y}).to_csv(home / "new.csv")
+def _everything(inputs: Inputs, name: str, data: object, *settings: str) -> None:
+    """In one workdir, as a user would: each command reuses what the earlier ones built."""
+    home = inputs.home()
+    for sweep in SWEEPS:
+        _measured(f"`{sweep}` on {name}", "sweep", sweep, "--data", data, *settings, cwd=home)
+    dataset = open_dataset(str(data), home / "fpsp-runs")
     for arguments in (
+        ("sweep", "tau", "--data", data, *settings),
         ("inspect", data),
         ("report", next(home.glob("fpsp-runs/results/tau-*"))),
+        ("list",),
+        ("doctor",),
         ("select", "--data", data, "--to", "study"),
-        ("personalize", "study", "new.csv", "--to", "viewer"),
     ):
         row(f"`fpsp {arguments[0]}` on {name}", command(*arguments, cwd=home))
-    one, many = (command("predict", "viewer", *dataset.files[:count], "--to", "maps", cwd=home) for count in (1, 41))
+    _participant(dataset, name, home)
+    row(f"`fpsp clean` on {name}", command("clean", cwd=home))
+
+
+def _participant(dataset: Dataset, name: str, home: Path) -> None:
+    """Someone who, on each of the study's images, looks as its first viewer did."""
+    shown = [dataset.images.index(image) for image in (home / "study/images.txt").read_text().splitlines()]
+    rows = dataset.fixations
+    own = rows[np.isin(rows.image, shown) & (rows.subject == dataset.viewed.argmax(1)[rows.image])]
+    pd.DataFrame({"image": np.array(dataset.images)[own.image], "x": own.x, "y": own.y}).to_csv(home / "new.csv")
+    row(f"`fpsp personalize` on {name}", command("personalize", "study", "new.csv", "--to", "viewer", cwd=home))
+    files = dataset.files or [home / image for image in dataset.images[:41]]
+    for file, size in zip(() if dataset.files else files, dataset.sizes, strict=False):
+        Image.new("RGB", tuple(size)).save(file, "JPEG")  # a study on gaze alone needs only their names and sizes
+    one, many = (command("predict", "viewer", *files[:count], "--to", "maps", cwd=home) for count in (1, 41))
     row(f"`fpsp predict` on {name}, each image", (many - one) / 40, note=f"the first takes {one:.1f} s")
 
 
 def demo(inputs: Inputs) -> None:
-    home = _sweeps(inputs, "the demo", SWEEPS)
-    _study(open_dataset("demo", home), "the demo", "demo", home)
+    _everything(inputs, "the demo", "demo")
 
 
 def osie(inputs: Inputs) -> None:
-    home = _sweeps(inputs, "OSIE", SWEEPS, "--data", inputs.osie, f"detector.weights={inputs.weights}")
-    _study(open_dataset(str(inputs.osie), home), "OSIE", inputs.osie, home)
+    _everything(inputs, "OSIE", inputs.osie, f"detector.weights={inputs.weights}")
 
 
 def psm(inputs: Inputs) -> None:
-    _sweeps(inputs, "PSM", SWEEPS, "--data", inputs.psm)
+    _everything(inputs, "PSM", inputs.psm)
+
+
+def sparse(inputs: Inputs) -> None:
+    _everything(inputs, "200 simulated viewers", studies.crowd(inputs.home(), viewers=200, images=300))
+
+
+def crowd(inputs: Inputs) -> None:
+    data, name = studies.crowd(inputs.home()), "1,000 simulated viewers"
+    for work, sweep in (
+        ("`tau`", ("tau", "train.steps=20")),
+        ("`bayes`", ("shots", "method=bayes", "selection=random", "shots=10")),
+    ):
+        arguments, home = ("sweep", *sweep, "--data", data), inputs.home()
+        _measured(f"`--dry-run` of {work} on {name}", *arguments, "--dry-run", cwd=home, every=0.1)
+        _measured(f"{work} on {name}", *arguments, cwd=home)
 
 
 def large(inputs: Inputs) -> None:
-    """Simulated: PSM's gaze, jittered, repeated for twice the viewers and five times the images."""
-    real, random = open_dataset(str(inputs.psm), inputs.scratch), np.random.default_rng(0)
-    old, copies = real.fixations, np.repeat(np.arange(10, dtype=np.int32), len(real.fixations))
-    x, y = (
-        (np.tile(column, 10) + random.normal(0, 30, len(copies))).clip(0, edge - 1).astype(np.float32)
-        for column, edge in ((old.x, 1920), (old.y, 1080))
-    )
-    subject, image = np.tile(old.subject, 10) + copies % 2 * 30, np.tile(old.image, 10) + copies // 2 * 1606
-    names = {"subjects": tuple(str(i + 1) for i in range(60)), "images": tuple(f"{i:04d}.jpg" for i in range(8030))}
-    shapes = {"sizes": np.tile(real.sizes, (5, 1)), "sigmas": np.tile(real.sigmas, 5)}
-    fixations = Fixations(subject, image, x, y, np.tile(old.duration, 10))
-    folder = Path(tempfile.mkdtemp(dir=inputs.scratch))
-    write_dataset(replace(real, name="large", simulated=True, fixations=fixations, **names, **shapes), folder)
-    del old, x, y, subject, image, fixations, copies
-    _sweeps(inputs, "a simulated study ten times PSM's size", ("tau", "shots"), "--data", folder)
-
-
-def long(inputs: Inputs) -> None:
-    home = Path(tempfile.mkdtemp(dir=inputs.scratch))
-    command("sweep", "tau", cwd=home)
-    for first, last in ((0, 1), (1, 11)):
-        axes = "method=fpsp", "selection=random", "tau=range(0.5,0.9,0.008)", "shots=range(1,21)"
-        arguments = "sweep", "tau", *axes, f"draw=range({first},{last})", "--experiment", last
-        seconds, memory = command_and_memory(*arguments, cwd=home)
-        row(f"{1000 * (last - first):,} runs on the demo", seconds, note=f"{memory:.1f} GB")
+    data = studies.ten_times(open_dataset(str(inputs.psm), inputs.scratch), home := inputs.home())
+    name = "a simulated study ten times PSM's size"
+    _measured(f"`--dry-run` on {name}", "sweep", "tau", "--data", data, "--dry-run", cwd=home, every=0.1)
+    for sweep in ("tau", "shots"):
+        _measured(f"`{sweep}` on {name}", "sweep", sweep, "--data", data, cwd=home)

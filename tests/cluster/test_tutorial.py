@@ -64,7 +64,7 @@ def test_the_commands_search_compare_and_give_a_table(home, printed):
     summary = pd.read_csv(home / "compared/summary.csv").set_index("method")
     assert list(summary.index) == ["usm", "habits:ridge", "fpsp", "bayes"]
     assert summary.at["habits:ridge", "params.lam"] == search.winner["params.lam"]
-    assert summary.at["habits:ridge", "CC_verdict"] == "better"
+    assert summary.at["habits:ridge", "CC_gain"] > 0.02
     assert "habits:ridge" in (home / "compared/summary.tex").read_text()
     assert "Training 2 model(s)" in printed[1]  # fpsp's network and the prior of bayes: the winner's is reused
 
