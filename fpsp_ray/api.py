@@ -1,7 +1,8 @@
 """The Python API: `sweep` a method; `select` a study, `personalize` it for a participant, and `Viewer.predict`."""
 
+import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,11 +51,11 @@ Location = str | os.PathLike[str]
 
 def uniform(low: float, high: float) -> Uniform:
     """A continuous range, for a search."""
-    return Uniform(low, high)
+    return Uniform(float(low), float(high))
 
 
 def loguniform(low: float, high: float) -> Uniform:
-    return Uniform(low, high, log=True)
+    return Uniform(float(low), float(high), log=True)
 
 
 def sweep(
@@ -78,7 +79,7 @@ def sweep(
     if debug:
         with patch.dict(os.environ):
             return call()
-    return in_own_process(call, _modules(settings.values()))
+    return in_own_process(call, _modules(settings))
 
 
 def _sweep(
@@ -91,11 +92,12 @@ def _sweep(
     return run_sweep(read_sweep(file, settings, source), command, Path(workdir), Path(out) if out else None, *options)
 
 
-def _modules(values: Iterable[Any]) -> set[str]:
+def _modules(settings: Mapping[str, Any]) -> set[str]:
     """The user's modules that these settings use."""
-    listed = [one for value in values for one in (value if isinstance(value, list | tuple) else [value])]
-    functions = [value for value in listed if callable(value)]
-    return Code(*functions, *(getattr(function, "__dict__", None) for function in functions)).modules
+    chosen = [settings[key] for key in ("method", "selection") if key in settings]
+    listed = [one for value in chosen for one in (value if isinstance(value, list | tuple) else [value])]
+    functions = [one for one in listed if inspect.isfunction(one)]
+    return Code(*functions, [vars(function) for function in functions], dict(settings)).modules
 
 
 def example(

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from fpsp_ray.cli import command_line
 from fpsp_ray.cli.data import reads_fixations
-from fpsp_ray.cli.sweeping import WORKDIR, Address, Data, Winner, Workdir, winner_of
+from fpsp_ray.cli.sweeping import WORKDIR, Address, Data, Winner, Workdir, search_in
 from fpsp_ray.console import out
 from fpsp_ray.data.options import Geometry
 from fpsp_ray.errors import UserError
@@ -37,7 +37,7 @@ def select(
         if others or isinstance(value, Uniform) or (key == "tau" and value in POOL_TAUS):
             raise UserError(f"A study takes one value for {key}. `fpsp sweep search` can choose it.")
     settings = {key: value for key, (value,) in axes.items()}
-    given = winner_of(winner) | settings
+    given = (search_in(winner).winner if winner else {}) | settings
 
     from fpsp_ray.study.selecting import select_study
 

@@ -32,7 +32,7 @@ def sweep(
     """Run a sweep, log each run to MLflow, and write a report."""
     from fpsp_ray.experiment.sweepfile import read_sweep
 
-    chosen = read_sweep(name, overrides or (), data, winner_of(winner))
+    chosen = read_sweep(name, overrides or (), data, search_in(winner))
     from fpsp_ray.experiment.driver import describe_sweep, run_sweep
 
     if dry_run:
@@ -41,12 +41,12 @@ def sweep(
         raise typer.Exit(1)
 
 
-def winner_of(folder: Path | None) -> dict[str, Any]:
+def search_in(folder: Path | None) -> Any:
     if not folder:
-        return {}
+        return None
     from fpsp_ray.pipeline.outcome import Outcome
 
-    return Outcome.load(folder).winner
+    return Outcome.load(folder)
 
 
 def ui(workdir: Workdir = WORKDIR, port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:

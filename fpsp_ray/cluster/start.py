@@ -26,6 +26,7 @@ from fpsp_ray.errors import UserError
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # a method may open a file by a relative path
     "RAY_BACKEND_LOG_LEVEL": "fatal",  # Ray Data's own actors set off an error line that means nothing
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
     # The store is the record of a sweep, so Tune needs no logs, snapshots or graceful stop of its own.

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from fpsp_ray.core.devices import repeatable
 from fpsp_ray.core.maps import finish
 from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.data.gaze import gaze
@@ -17,6 +18,7 @@ METHODS, IMAGES, VIEWERS, SELECTED = 4, 3, 3, 10
 PHOTO = 180, 240
 
 
+@repeatable(torch.device("cpu"))
 def exhibit(results: Results, cache: Cache) -> dict[str, np.ndarray]:
     """`Outcome.exhibit`. It is left out rather than trained for again."""
     runs, dataset = _examples(results), results.dataset

@@ -1,6 +1,7 @@
 """A sweep's output folder. Results that it held before are kept, in `earlier/`."""
 
 import itertools
+import json
 import re
 import shutil
 from pathlib import Path
@@ -14,37 +15,46 @@ from fpsp_ray.pipeline.outcome import FILES, REPORT_FILES, Outcome
 NAMES = *FILES, *REPORT_FILES
 
 
-def earlier_outcome(folder: Path) -> Outcome | None:
+def _held(folder: Path) -> tuple[str, str] | None:
+    """The sweep and the dataset of the results in a folder, even if they cannot be opened whole."""
     try:
-        return Outcome.load(folder)
-    except UserError:
+        about = json.loads((folder / "sweep.json").read_bytes())
+        return about["sweep"], about["dataset"]
+    except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
 def output_folder(out: Path | None, workdir: Path, sweep: str, dataset: str) -> Path:
     """Refuses, before any work, a folder that holds the user's files under our names, or another sweep."""
     folder = out or workdir / "results" / re.sub(r"[^\w.-]+", "_", f"{sweep}-{dataset}")
-    if not (earlier := earlier_outcome(folder)):
+    if not (held := _held(folder)):
         check_outputs(folder, NAMES, "--out")
-    elif out and (earlier.sweep, earlier.dataset) != (sweep, dataset):
-        raise UserError(f"{out} holds the sweep {earlier.sweep} on {earlier.dataset}. Choose another --out.")
+    elif out and held != (sweep, dataset):
+        raise UserError(f"{out} holds the sweep {held[0]} on {held[1]}. Choose another --out.")
     return folder
 
 
 def save(outcome: Outcome, folder: Path, workdir: Path) -> bool:
     """Whether anything changed, so that the report must be drawn."""
-    earlier = earlier_outcome(folder)
+    try:
+        earlier = Outcome.load(folder)
+    except UserError:
+        earlier = None
     if earlier and _same(earlier, outcome) and all((folder / name).exists() for name in NAMES):
         return False
-    if earlier and (foreign(folder, NAMES) or not _within(earlier, outcome)):
-        _keep(folder)
-    else:
+    if not _held(folder):
         check_outputs(folder, NAMES, "--out")
+    if foreign(folder, NAMES) or not (_within(earlier, outcome) if earlier else _is_empty(folder)):
+        _keep(folder)
     for name in (*REPORT_FILES, *(path.name for path in foreign(folder, FILES))):
         (folder / name).unlink(missing_ok=True)
     outcome.save(folder)
     remember(workdir, folder)
     return True
+
+
+def _is_empty(folder: Path) -> bool:
+    return not any((folder / name).exists() for name in NAMES)
 
 
 def _same(earlier: Outcome, outcome: Outcome) -> bool:

@@ -12,9 +12,9 @@ from fpsp_ray.errors import UserError, unknown
 from fpsp_ray.experiment.sweepfile import Axes, Sweep, Uniform
 from fpsp_ray.methods import STAND_INS
 from fpsp_ray.pipeline.cache import Cache
-from fpsp_ray.pipeline.config import DEFAULTS, PARAMS
+from fpsp_ray.pipeline.config import DEFAULTS, PARAMS, SETUP
 from fpsp_ray.pipeline.evaluate import Run
-from fpsp_ray.pipeline.runs import SETUP, Planner, method_of
+from fpsp_ray.pipeline.runs import Planner, method_of
 from fpsp_ray.pipeline.stages import ImagePass, Stage, Unavailable
 
 PLANNING_FIXATIONS = 5_000_000  # with more, even a look at the pool is more than planning should do
@@ -85,10 +85,25 @@ class Grid:
         if not self.runs:
             raise UserError(" ".join(["Nothing in this sweep can run on this data.", *self.notes]))
         declared = dict.fromkeys(key for run in self.runs.values() for key in run.used if key.startswith(PARAMS))
+        inherited = self.sweep.tuned.winner.keys() - self.sweep.typed if self.sweep.tuned else ()
+        self._check_fresh()
         for key in self.sweep.axes:
-            if key.startswith(PARAMS) and key not in declared:
+            if key.startswith(PARAMS) and key not in declared and key not in inherited:
                 message = f"No method, strategy or model in this sweep has the keyword-only argument behind {key}."
                 raise UserError(f"{message} {unknown('hyperparameter', key, declared)}" if declared else message)
+
+    def _check_fresh(self) -> None:
+        """A search's winner is not tested on the viewers that it was chosen on."""
+        tuned, dataset = self.sweep.tuned, self.planner.dataset
+        if not tuned or tuned.dataset != dataset.name:
+            return
+        chosen_on = set(next(iter(tuned.splits.values()))["pool"])
+        tested = {i for run in self.runs.values() if run.used["fold"] is None for i in run.split.held_out.tolist()}
+        if seen := [dataset.subjects[i] for i in sorted(tested) if dataset.subjects[i] in chosen_on]:
+            raise UserError(
+                f"The search chose its winner on the gaze of viewer {seen[0]}, whom this sweep would test. "
+                "Keep to the search's first split, or run the search itself on these splits."
+            )
 
     def turns(self, cell: Cell) -> Iterator[Cell]:
         """The cell itself or, under leave-one-out, the cell for each viewer's turn."""

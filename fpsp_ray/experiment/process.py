@@ -18,6 +18,7 @@ from fpsp_ray.console import become_command
 from fpsp_ray.errors import UserError
 
 T = TypeVar("T")
+INSIDE = "FPSP_INSIDE_A_SWEEP"
 _PICKLING = threading.Lock()
 
 
@@ -37,12 +38,15 @@ def _pickled(call: Callable[[], Any], modules: Iterable[str]) -> bytes:
 
 
 def in_own_process(call: Callable[[], T], modules: Iterable[str] = ()) -> T:
+    if INSIDE in os.environ:
+        raise UserError('A module starts a sweep when it is imported. Put that under `if __name__ == "__main__":`.')
+    path = os.pathsep.join(map(os.path.abspath, sys.path))
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder) / "call").write_bytes(_pickled(call, modules))
         relay = None if sys.stdout.isatty() else subprocess.PIPE  # a notebook shows only what Python prints
         with subprocess.Popen(
             [sys.executable, "-Pum", __name__, file],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "PYTHONUTF8": "1"},
+            env=os.environ | {"PYTHONPATH": path, "PYTHONUTF8": "1", INSIDE: "1"},
             stdin=subprocess.PIPE,
             stdout=relay,
             stderr=relay and subprocess.STDOUT,

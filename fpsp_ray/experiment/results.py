@@ -38,7 +38,7 @@ class Results:
         values: dict[str, set[str]] = {}
         for run in grid.runs.values():
             for key, value in run.used.items():
-                values.setdefault(key, set()).add(spelt(value))
+                values.setdefault(key, set()).add(repr(value))
         keys = [key for key in (*DEFAULTS, *sorted(values.keys() - DEFAULTS.keys())) if key != TURN]
         self.swept = [key for key in keys if len(values.get(key, ())) > 1]
         others = [key for key in keys if key in grid.sweep.axes or key in self.swept or key.startswith(PARAMS)]

@@ -15,10 +15,10 @@ from fpsp_ray.console import err
 from fpsp_ray.data.splits import fold_count
 from fpsp_ray.errors import UserError
 from fpsp_ray.experiment.grid import Cell, Grid, cells, ends
-from fpsp_ray.experiment.sweepfile import Axes, Uniform
+from fpsp_ray.experiment.sweepfile import Axes, Uniform, distinct
+from fpsp_ray.pipeline.config import PARAMS, SETUP
 from fpsp_ray.pipeline.evaluate import Run
 from fpsp_ray.pipeline.labels import label_of, plain
-from fpsp_ray.pipeline.runs import SETUP
 from fpsp_ray.pipeline.scheduler import Scheduler
 from fpsp_ray.pipeline.stages import upstream
 from fpsp_ray.tracking.statistics import METRICS
@@ -79,8 +79,7 @@ class Search:
         axes = self.each_value.fitted(usual | axes | {"fold": list(range(self.folds))})
         first, space = {key: ends(values)[0] for key, values in axes.items()}, {}
         for key, values in axes.items():
-            runs = [(self.each_value.add_if_possible(first | {key: value}), value) for value in ends(values)]
-            space[key] = list(dict.fromkeys(run.used.get(key, value) for run, value in runs if run))
+            space[key] = distinct(one for value in ends(values) for one in self._checked(first, key, value, axes))
             if isinstance(values[0], Uniform) and len(space[key]) == 2:
                 space[key] = [replace(values[0], low=space[key][0], high=space[key][1])]
             elif not space[key] or isinstance(values[0], Uniform):
@@ -88,6 +87,12 @@ class Search:
             elif all(type(value) in (int, float) for value in space[key]):
                 space[key].sort()
         return {key: values for key, values in space.items() if key != "fold"}
+
+    def _checked(self, first: dict[str, Any], key: str, value: Any, axes: Axes) -> list[Any]:
+        """The value as the functions that read it get it, or nothing if it cannot run."""
+        readers = cells({name: axes[name] for name in ("method", "selection") if key.startswith(PARAMS)})
+        runs = [run for cell in readers if (run := self.each_value.add_if_possible(first | cell | {key: value}))]
+        return [run.used[key] for run in runs if key in run.used][:1] or [value] * bool(runs)
 
     def _score(self, trials: list[Trial], folds: int) -> None:
         """Gives each trial its mean gain over `usm` on the first so many folds."""
@@ -167,16 +172,18 @@ class Search:
         winners = [self._winner(trials).settings for trials in explored]
         for space, winner in zip(self.spaces, winners, strict=True):
             used = self.grid.add(winner, WINNER).used
-            chosen = label_of({key: winner[key] for key in space if len(ends(space[key])) > 1 and key in used})
+            chosen = label_of({key: plain(winner[key]) for key in space if len(ends(space[key])) > 1 and key in used})
             self.grid.notes[f"On the validation folds of {_split_name(space)}, the search chose {chosen}."] = None
         for failure in dict.fromkeys(self.scheduler.failures.values()):
             self.grid.notes[f"Some trials failed: {failure.splitlines()[0]}"] = None
-        trials = [vars(trial) | {"settings": _plain(trial.settings)} for trials in explored for trial in trials]
-        return {"metric": self.options.metric, "winner": _plain(winners[0]), "folds": self.folds, "trials": trials}
+        trials = [vars(trial) | {"settings": self._recorded(trial.settings)} for trials in explored for trial in trials]
+        winner = self._recorded(winners[0])
+        return {"metric": self.options.metric, "winner": winner, "folds": self.folds, "trials": trials}
 
-
-def _plain(settings: Cell) -> dict[str, Any]:
-    return {key: plain(value) for key, value in settings.items()}
+    def _recorded(self, settings: Cell) -> dict[str, Any]:
+        """Without the hyperparameters of methods that the trial did not use."""
+        used = self.validation.add({**settings, "fold": 0}).used
+        return {key: plain(value) for key, value in settings.items() if key in used or not key.startswith(PARAMS)}
 
 
 def _split_name(space: Axes) -> str:

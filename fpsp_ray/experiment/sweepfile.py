@@ -7,15 +7,19 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import yaml
 from pydantic import Field, ValidationError
 
 from fpsp_ray.core.settings import Section
 from fpsp_ray.errors import UserError, unknown
-from fpsp_ray.pipeline.config import DEFAULTS, PARAMS, refusal, validate
+from fpsp_ray.pipeline.config import DEFAULTS, PARAMS, SETUP, refusal, validate
+
+if TYPE_CHECKING:
+    from fpsp_ray.pipeline.outcome import Outcome
 
 MAX_RUNS = 100_000
 MAX_FILE_BYTES = 1_000_000
@@ -73,12 +77,13 @@ class Sweep:
     cases: list[Case]
     typed: frozenset[str]  # the keys from the command line, which never give way
     search: Search | None
+    tuned: "Outcome | None" = None  # the search whose winner it uses
 
-    @property
+    @cached_property
     def axes(self) -> Axes:
         """Every value that any case gives."""
         keys = dict.fromkeys(key for case in self.cases for key in case.axes)
-        return {key: _distinct(value for case in self.cases for value in case.axes.get(key, ())) for key in keys}
+        return {key: distinct(value for case in self.cases for value in case.axes.get(key, ())) for key in keys}
 
 
 @dataclass
@@ -112,9 +117,9 @@ def _rejoined(texts: list[Any]) -> list[Any]:
 
 
 def read_sweep(
-    name: str | None, overrides: Overrides = (), data: str | None = None, winner: Mapping[str, Any] | None = None
+    name: str | None, overrides: Overrides = (), data: str | None = None, tuned: "Outcome | None" = None
 ) -> Sweep:
-    """A shipped sweep, a file, or the overrides alone. A `winner` replaces the file's values, but not its methods."""
+    """A shipped sweep, a file, or the overrides alone. The winner of `tuned` replaces the values that it chose."""
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
     path = shipped.get(name or "") or Path(name or "sweep").expanduser()
     if name and not path.is_file():
@@ -124,7 +129,9 @@ def read_sweep(
         table.texts[key] = [_beside(path, text) for text in table.texts[key]]
     if "data" in typed.texts:
         table.texts["data"] = typed.texts.pop("data")
-    table.texts |= {key: [value] for key, value in (winner or {}).items() if key != "method" or key not in table.texts}
+    for key, value in tuned.winner.items() if tuned else ():
+        if key not in table.texts or key not in ("method", *SETUP):
+            table.texts[key] = [value]
     try:
         header = Header.model_validate({key: table.pop(key) for key in Header.model_fields if key in table.texts})
     except ValidationError as error:
@@ -136,7 +143,14 @@ def read_sweep(
     count = sum(math.prod(map(len, case.axes.values())) for case in cases)
     if count > MAX_RUNS and not search:
         raise UserError(f"This grid has {count:,} cells, and the limit is {MAX_RUNS:,}. Split it, or use a search.")
-    return Sweep(path.stem, header.description, data or header.data, header.adapt, cases, frozenset(fixed), search)
+    title = path.stem if name else _title(fixed, search)
+    return Sweep(title, header.description, data or header.data, header.adapt, cases, frozenset(fixed), search, tuned)
+
+
+def _title(axes: Axes, search: Search | None) -> str:
+    """For a sweep that has no file: its methods."""
+    methods = [method.rpartition(":")[2] for method in axes.get("method", [DEFAULTS.method])]
+    return "-".join([*methods[:4], *["search"] * bool(search)])
 
 
 def _beside(file: Path, text: str) -> str:
@@ -214,7 +228,7 @@ def _search(table: _Table, typed: _Table) -> Search | None:
         raise refusal(error, "search.") from None
 
 
-def _distinct(values: Iterable[Any]) -> list[Any]:
+def distinct(values: Iterable[Any]) -> list[Any]:
     return list({repr(value): value for value in values}.values())
 
 
@@ -226,7 +240,7 @@ def _axes(table: _Table) -> Axes:
             raise UserError(f"{key} has no value. Give it one, or leave it out.")
         if len(values) > 1 and any(isinstance(value, Uniform) for value in values):
             raise UserError(f"{key} has a continuous range beside other values. Give one or the other.")
-        axes[key] = _distinct(values)
+        axes[key] = distinct(values)
     return axes
 
 

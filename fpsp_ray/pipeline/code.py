@@ -10,11 +10,12 @@ import os
 import re
 import sys
 import sysconfig
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module, metadata, util
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -48,28 +49,39 @@ def _version(package: str) -> str:
 _distributions = cache(metadata.packages_distributions)
 
 
+def _writing_lines(steps: list[dis.Instruction]) -> set[int | None]:
+    """Such as `torch.save(net, "last.pt")`, or `open("log.txt", "a")`."""
+
+    def lines(pattern: str, *kinds: str) -> set[int | None]:
+        chosen = (step for step in steps if step.opname in kinds and isinstance(step.argval, str))
+        return {_line(step) for step in chosen if re.fullmatch(pattern, step.argval)}
+
+    names = "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD"
+    opened = lines("open", *names) & lines(r"[wax][bt+]*", "LOAD_CONST")
+    return opened | lines(r"save\w*|write_(text|bytes)|touch|to_csv|dump", *names)
+
+
 def _line(step: dis.Instruction) -> int | None:
     return step.positions and step.positions.lineno
 
 
-def _lines_that_read(steps: list[dis.Instruction]) -> set[int | None]:
-    """Such as `torch.load("weights.pt")`. A file that is named there counts by what it holds, and a log does not."""
-
-    def lines(pattern: str) -> set[int | None]:
-        return {_line(step) for step in steps if isinstance(step.argval, str) and re.fullmatch(pattern, step.argval)}
-
-    return lines(r"open|(load|read|from)\w*|\w+(read|fromtxt)") - lines(r"[wax][bt+]*")
-
-
 class Code:
-    """`digest` stands for what these values do. `modules` names the user's modules that they use."""
+    """`digest` stands for what these values do. `modules` names the user's modules that they use.
+
+    A file that the user's code names counts by what it holds, unless the code writes it, as it would a log.
+    """
 
     def __init__(self, *values: Any) -> None:
         # A function's own package is followed even if it is installed.
-        self._followed = {"fpsp_ray", *(_package(value.__module__) for value in values if callable(value))}
+        self._followed = {"fpsp_ray", *(_package(value.__module__) for value in values if type(value) is FunctionType)}
         self._seen: dict[int, tuple[int, Any]] = {}
+        self._in_ours = False
+        self._files: set[str] = set()
+        self._written: set[str] = set()
         self.modules: set[str] = set()
-        self.digest = hashlib.sha256(repr(self._describe(values)).encode()).hexdigest()
+        described = self._describe(values)
+        contents = [(file, path_digest(file)) for file in sorted(self._files - self._written)]
+        self.digest = hashlib.sha256(repr((described, contents)).encode()).hexdigest()
 
     def _is_library(self, module: str | None) -> bool:
         package = _package(module)
@@ -89,14 +101,16 @@ class Code:
     def _describe(self, value: Any) -> Any:
         """Nested lists of plain values, the same in every process."""
         match value:
-            case None | bool() | int() | float() | complex() | str() | bytes():
+            case None | bool() | int() | float() | complex() | bytes():
                 return value
+            case str() | PurePath():
+                if not self._in_ours and os.path.isfile(value):  # noqa: PTH113 - it takes any text
+                    self._files.add(str(value))
+                return str(value)
             case tuple():
                 return [self._describe(item) for item in value]
             case set() | frozenset():
                 return sorted(repr(self._describe(item)) for item in sorted(value, key=repr))
-            case PurePath():
-                return value.name
             case np.ndarray() if value.dtype != object:
                 return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
             case torch.Tensor():
@@ -123,16 +137,20 @@ class Code:
             case FunctionType():
                 return self._function(value)
             case type():
-                return self._describe(value.__bases__), self._members(value)
+                fields = {name: field.default for name, field in getattr(value, "__pydantic_fields__", {}).items()}
+                return self._describe((value.__bases__, fields)), self._members(vars(value))
             case ModuleType():
                 self._note(value.__name__)
-                return self._members(value)
+                return self._members(vars(value))
             case list():
                 return self._describe(tuple(value))
-            case dict():
+            case dict() | MappingProxyType():
                 return self._describe(tuple(value.items()))
-        if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):  # by `functools.cache` or a compiler
-            return self._describe(wrapped)
+            case torch.ScriptFunction():
+                return value.code
+        if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):  # by a decorator
+            is_library = self._is_library(type(value).__module__)  # whose state, such as a cache, changes nothing
+            return self._describe((wrapped, type(value))), None if is_library else self._members(vars(value))
         with suppress(Exception):  # what cannot be pickled, such as a lock, counts by its type
             reduced = value.__reduce_ex__(2)
             if isinstance(reduced, str):
@@ -144,35 +162,47 @@ class Code:
         if module and _package(module) != "fpsp_ray":
             self.modules.add(module)
 
-    def _members(self, owner: Any) -> Any:
-        members = sorted(vars(owner).items())
-        kept = [(name, value) for name, value in members if not name.startswith("__") or type(value) is FunctionType]
-        return self._describe(tuple(kept))
+    def _members(self, members: Mapping[str, Any]) -> Any:
+        kept = [name for name in sorted(members) if not name.startswith("__") or type(members[name]) is FunctionType]
+        return [(name, self._describe(members[name])) for name in kept]
 
     def _function(self, function: FunctionType) -> Any:
         cells = []
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # it is still empty
                 cells.append(cell.cell_contents)
-        values = function.__defaults__, function.__kwdefaults__, tuple(cells)
-        return self._describe(values), self._code(function.__code__, function)
+        # What a function declares enters its key through its inputs and settings.
+        attributes = {name: value for name, value in vars(function).items() if name != "declaration"}
+        outside, self._in_ours = self._in_ours, is_ours(function)
+        values = self._describe((function.__defaults__, function.__kwdefaults__, tuple(cells)))
+        described = values, self._members(attributes), self._code(function.__code__, function)
+        self._in_ours = outside
+        return described
 
     def _code(self, code: CodeType, function: FunctionType) -> Any:
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-        reading = set() if is_ours(function) else _lines_that_read(steps)
+        writing = set() if self._in_ours else _writing_lines(steps)
+        importing = {_line(step) for step in steps if step.argval in ("import_module", "__import__")}
         described: list[Any] = [code.co_argcount, code.co_kwonlyargcount, code.co_exceptiontable]
         for at, step in enumerate(steps):
-            value = step.argval
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and value in function.__globals__:
+            value, is_named = step.argval, step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+            if is_global := is_named and value in function.__globals__:
                 value = self._attribute(function.__globals__[value], steps[at + 1 :])
             if isinstance(value, CodeType):
-                described.append(self._code(value, function))
+                found = self._code(value, function)
             elif step.opname == "IMPORT_NAME":
-                described.append(self._imported(value, steps[at - 2].argval, steps[at - 1].argval, function))
+                found = self._imported(value, steps[at - 2].argval, steps[at - 1].argval, function)
+            elif step.opname == "LOAD_CONST" and isinstance(value, str) and _line(step) in importing:
+                found = self._imported(value, 0, None, function)
+            elif is_global or step.opname == "LOAD_CONST":
+                found = self._describe(value)
+                if isinstance(found, str) and _line(step) in writing:
+                    self._written.add(found)
+            elif is_named and value in ("globals", "eval"):  # it may use anything in its module
+                found = self._members(function.__globals__)
             else:
-                described.append((step.opname, self._describe(value)))
-            if isinstance(value, str | PurePath) and _line(step) in reading and os.path.isfile(value):  # noqa: PTH113
-                described.append(path_digest(value))
+                found = repr(value)
+            described.append((step.opname, found))
         return described
 
     def _attribute(self, value: Any, following: list[dis.Instruction]) -> Any:
@@ -189,9 +219,9 @@ class Code:
     def _imported(self, name: str, level: int, names: tuple[str, ...] | None, function: FunctionType) -> Any:
         """An import inside a function."""
         name = util.resolve_name("." * level + name, function.__globals__.get("__package__"))
-        if self._is_library(name):
-            return self._library(name)
         try:
+            if self._is_library(name):
+                return self._library(name)
             module = __import__(name, fromlist=names) if names else import_module(name)
         except Exception:  # the function will say why when it runs
             return name

@@ -11,6 +11,9 @@ from fpsp_ray.errors import UserError, unknown
 from fpsp_ray.methods import DEFAULT_METHOD, DEFAULT_STRATEGY, METHODS, SECTIONS, STRATEGIES
 
 PARAMS = "params."
+SPLIT = "split", "seed", "fold", "test.viewers", "test.images", "test.subject"
+# What decides the split and the scoring, whatever the method. A run's `usm` control shares these.
+SETUP = "protocol", *SPLIT, "metrics", "maps.sigma", "maps.floor", "usm.folder", "scoring.device"
 IMAGE_GROUPS = 32  # scores are kept for this many groups of test images
 GIVEN: dict[str, Callable[..., Any]] = {}  # functions that were given from Python, by their names as settings
 Share = Annotated[float, Field(gt=0, lt=1)]

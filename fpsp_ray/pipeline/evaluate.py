@@ -21,7 +21,7 @@ from fpsp_ray.errors import UserError
 from fpsp_ray.pipeline.code import is_ours
 from fpsp_ray.pipeline.config import IMAGE_GROUPS
 from fpsp_ray.pipeline.failures import cause
-from fpsp_ray.pipeline.functions import Function, call
+from fpsp_ray.pipeline.functions import Function, call, random_state
 from fpsp_ray.pipeline.stages import Get, Inputs, Stage
 from fpsp_ray.pipeline.store import Record
 
@@ -133,7 +133,8 @@ def predicted(found: Fit, targets: Scenes, shape: tuple[int, int], floor: float)
 
 
 def _on_a_copy(targets: Scenes, function: Function, *arguments: Any) -> Tensor:
-    return function(targets.copy(), *arguments)
+    with random_state(0):
+        return function(targets.copy(), *arguments)
 
 
 def fit_viewers(block: Sequence[Run], get: Get, report: Report = lambda done: None) -> dict[Run, list[tuple[Fit, int]]]:

@@ -65,7 +65,6 @@ def load(name: str) -> Function:
     return GIVEN.get(name) or _imported(BUILT_IN.get(name, name))
 
 
-@cache
 def _imported(name: str) -> Function:
     """The function `module:function`. As with `python -m`, a module may lie in the current folder."""
     if "" not in sys.path:
@@ -148,12 +147,12 @@ def call(function: Function, given: Any, settings: Settings, *job: Any) -> Any:
     params = {parameter.name: settings[key] for key, parameter in parameters(function).items()}
     if is_ours(function):
         return function(given, settings, *job, **params)
-    with _random_state(settings["seed"] if "seed" in settings else 0):  # noqa: SIM401 - `get` would refuse
+    with random_state(settings["seed"] if "seed" in settings else 0):  # noqa: SIM401 - `get` would refuse
         return function(given.copy(), settings, *job, **params)
 
 
 @contextmanager
-def _random_state(seed: int) -> Iterator[None]:
+def random_state(seed: int) -> Iterator[None]:
     python, numpy = random.getstate(), np.random.get_state()
     cards = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     try:

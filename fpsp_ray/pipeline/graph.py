@@ -30,7 +30,7 @@ def content(settings: Mapping[str, Any]) -> dict[str, Any]:
             return str(value), path_digest(value) or folder_digest(value)
         if key.startswith(PARAMS) and isinstance(value, str):
             return value, path_digest(value)
-        return value if value is None or isinstance(value, str | int | float) else Code(value).digest
+        return value if value is None or isinstance(value, str | int | float) else Code([value]).digest
 
     return {key: one(key, value) for key, value in settings.items()}
 
@@ -67,8 +67,10 @@ class Graph:
                 raise
             if isinstance(wanted.source, str):
                 layers[wanted.source] = stage
-            else:
-                (models if declaration_of(wanted.source).kind == "model" else layers)[wanted.source.__name__] = stage
+                continue
+            found = models if declaration_of(wanted.source).kind == "model" else layers
+            if found.setdefault(wanted.source.__name__, stage).key != stage.key:
+                raise UserError(f"Two inputs of one function are named {wanted.source.__name__}. Rename one.")
         return Inputs(len(subset.images), subset.training, layers, models)
 
     def stage(self, source: str | Function, subset: Subset, settings: Settings) -> Stage:

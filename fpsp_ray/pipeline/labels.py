@@ -19,4 +19,6 @@ def label_of(settings: Mapping[str, Any]) -> str:
 
 def plain(value: Any) -> Any:
     """As JSON and a table can hold it. A hyperparameter may be anything."""
-    return value if value is None or type(value) in (bool, int, float, str) else str(getattr(value, "value", value))
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    return getattr(value, "__name__", None) or str(getattr(value, "value", value))

@@ -79,7 +79,7 @@ class Outcome:
         """The settings that a search chose, on its first split."""
         if not self.search:
             raise UserError(f"{self.sweep} is a grid, whose best score is not a tuned result. Run `fpsp sweep search`.")
-        return dict(self.search["winner"])
+        return {key: value for key, value in self.search["winner"].items() if key != "test.subject"}
 
     def save(self, folder: str | Path) -> None:
         np.savez(exhibit := io.BytesIO(), allow_pickle=False, **dict(sorted(self.exhibit.items())))

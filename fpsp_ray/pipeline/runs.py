@@ -17,16 +17,12 @@ from fpsp_ray.data.splits import Split, split
 from fpsp_ray.errors import UserError
 from fpsp_ray.methods import NEED_IMAGES, STAND_INS
 from fpsp_ray.pipeline.code import code_digest, read_again
-from fpsp_ray.pipeline.config import DEFAULTS, validate
+from fpsp_ray.pipeline.config import DEFAULTS, SETUP, SPLIT, validate
 from fpsp_ray.pipeline.evaluate import Run, evaluate
 from fpsp_ray.pipeline.functions import Function, declaration_of, load, own_settings
 from fpsp_ray.pipeline.graph import Graph, content, merged
 from fpsp_ray.pipeline.sources import Subset
 from fpsp_ray.pipeline.stages import Inputs, Stage, Unavailable, digest, upstream
-
-SPLIT = "split", "seed", "fold", "test.viewers", "test.images", "test.subject"
-# What decides the split and the scoring, whatever the method. A run's `usm` control shares these.
-SETUP = "protocol", *SPLIT, "metrics", "maps.sigma", "maps.floor", "usm.folder", "scoring.device"
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 The client takes seconds to import, and longer to log a run than scoring it does. A test compares the two.
 """
 
+import itertools
 import math
 import os
 import shutil
@@ -29,6 +30,16 @@ REVISION = "a8f7c2d654e9"
 def _transaction(workdir: Path) -> Iterator[sqlite3.Connection]:
     with closing(sqlite3.connect(workdir.resolve() / DATABASE, timeout=120)) as database, database:
         yield database
+
+
+COLUMNS = {
+    "runs": "run_uuid, name, start_time, end_time, artifact_uri, experiment_id, source_type, source_name, "
+    "entry_point_name, source_version, user_id, status, lifecycle_stage",
+    **dict.fromkeys(["tags", "params"], "key, value, run_uuid"),
+    **dict.fromkeys(["metrics", "latest_metrics"], "key, value, is_nan, step, timestamp, run_uuid"),
+}
+FINISHED_RUN = "UNKNOWN", "", "", "", "unknown", "FINISHED", "active"
+ROWS_AT_ONCE = 1000
 
 
 def has_database(workdir: Path) -> bool:
@@ -99,6 +110,14 @@ def _stored(value: float) -> tuple[float, bool]:
     return max(-sys.float_info.max, min(value, sys.float_info.max)), False
 
 
+def _insert(database: sqlite3.Connection, table: str, rows: list[tuple]) -> None:
+    """Many rows to a statement: after each one, this thread must wait for the interpreter's lock."""
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        block = rows[start : start + ROWS_AT_ONCE]
+        places = ", ".join([f"({', '.join('?' * len(block[0]))})"] * len(block))
+        database.execute(f"INSERT INTO {table} ({COLUMNS[table]}) VALUES {places}", [*itertools.chain(*block)])
+
+
 class SqlExperiment:
     """An experiment in a database of the known schema."""
 
@@ -134,28 +153,22 @@ class SqlExperiment:
             return dict(database.execute(query, (self.id,)))
 
     def write(self, entries: Sequence[Entry]) -> list[str]:
+        ids = [uuid.uuid4().hex for _ in entries]
+        rows: dict[str, list[tuple]] = {table: [] for table in COLUMNS}
+        # A millisecond apart, since MLflow lists runs by time.
+        for now, (run_id, entry) in enumerate(zip(ids, entries, strict=True), _milliseconds()):
+            folder, tags = _run_folder(self.workdir, run_id), entry.tags
+            entry.write_table(folder)
+            rows["runs"].append((run_id, tags["mlflow.runName"], now, now, folder.as_uri(), self.id, *FINISHED_RUN))
+            rows["tags"] += [(*pair, run_id) for pair in tags.items()]
+            rows["params"] += [(*pair, run_id) for pair in entry.params.items()]
+            metrics = [(key, *_stored(value), step, now, run_id) for key, value, step in entry.metrics]
+            rows["metrics"] += metrics
+            rows["latest_metrics"] += {metric[0]: metric for metric in metrics}.values()  # each key's last step
         with _transaction(self.workdir) as database:
-            # A millisecond apart, since MLflow lists runs by time.
-            return [self._insert(database, entry, now) for now, entry in enumerate(entries, _milliseconds())]
-
-    def _insert(self, database: sqlite3.Connection, entry: Entry, now: int) -> str:
-        run_id, tags = uuid.uuid4().hex, entry.tags
-        folder = _run_folder(self.workdir, run_id)
-        entry.write_table(folder)
-        database.execute(
-            "INSERT INTO runs (run_uuid, name, start_time, end_time, artifact_uri, experiment_id, source_type,"
-            " source_name, entry_point_name, source_version, user_id, status, lifecycle_stage)"
-            " VALUES (?, ?, ?, ?, ?, ?, 'UNKNOWN', '', '', '', 'unknown', 'FINISHED', 'active')",
-            (run_id, tags["mlflow.runName"], now, now, folder.as_uri(), self.id),
-        )
-        for table, pairs in (("tags", tags), ("params", entry.params)):
-            query = f"INSERT INTO {table} (key, value, run_uuid) VALUES (?, ?, ?)"
-            database.executemany(query, [(key, value, run_id) for key, value in pairs.items()])
-        metrics = [(key, *_stored(value), step, now, run_id) for key, value, step in entry.metrics]
-        for table in ("metrics", "latest_metrics"):  # in the second, each key's last step replaces the others
-            columns = "key, value, is_nan, step, timestamp, run_uuid"
-            database.executemany(f"REPLACE INTO {table} ({columns}) VALUES (?, ?, ?, ?, ?, ?)", metrics)
-        return run_id
+            for table, own in rows.items():
+                _insert(database, table, own)
+        return ids
 
     def attach(self, run_id: str, file: Path) -> None:
         folder = _run_folder(self.workdir, run_id)

@@ -16,15 +16,15 @@ from fpsp_ray.api import Fit
 from fpsp_ray.pipeline.outcome import Outcome
 from tests.support import FPSP, Bench, environment, fpsp, mlflow_runs, results
 
-# A user's model and method. While the file `gate` exists, the training waits after a checkpoint, and runs with
+# A user's model and method. While its gate's file exists, the training waits after a checkpoint, and runs with
 # another floor wait, so that a test can strike then.
 MODULE = """
 import os, pathlib, time, torch
 from fpsp_ray.api import Fit, model, needs
 
 def wait_at(gate):
-    home = pathlib.Path(os.environ["TEST_HOME"])
-    while (home / gate).exists():
+    home = pathlib.Path()  # the folder of the command, on every worker
+    while (home / f"{gate}.gate").exists():
         (home / f"{os.getpid()}.{gate}").touch()
         time.sleep(0.05)
 
@@ -61,7 +61,6 @@ class Lab:
     def __init__(self, home, data):
         self.home, self.workdir = home, home / "fpsp-runs"
         self.arguments = ["sweep", "mine.yaml", "--data", str(data), "--out", "out"]
-        self.extra = {"TEST_HOME": str(home)}
         self.drivers = []
         (home / "mine.py").write_text(MODULE)
         (home / "mine.yaml").write_text(SWEEP)
@@ -70,7 +69,7 @@ class Lab:
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
         options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
         self.drivers.append(
-            subprocess.Popen([*FPSP, *self.arguments, *more], cwd=self.home, env=environment(**self.extra), **options)
+            subprocess.Popen([*FPSP, *self.arguments, *more], cwd=self.home, env=environment(), **options)
         )
         return self.drivers[-1]
 
@@ -125,33 +124,33 @@ def lab(tmp_path, stored):
 
 def test_the_driver_is_ended_while_training_then_scoring_then_logging(lab, clean):
     for gate in ("training", "scoring"):
-        (lab.home / gate).touch()
+        (lab.home / f"{gate}.gate").touch()
     lab.until(driver := lab.start(), lambda: list(lab.workdir.glob("cache/checkpoint/*.safetensors")))
     lab.strike(driver, signal.SIGKILL)
 
     lab.until(driver := lab.start(), lambda: lab.waiting_at("scoring") and lab.count("results.db", "runs") >= 20)
     lab.strike(driver, signal.SIGINT)
 
-    (lab.home / "scoring").unlink()
+    (lab.home / "scoring.gate").unlink()
     logged = len(list(lab.workdir.glob("artifacts/*")))
     lab.until(driver := lab.start(), lambda: len(list(lab.workdir.glob("artifacts/*"))) > logged, quick=True)
     lab.strike(driver, signal.SIGTERM)
 
     before = lab.count("results.db", "runs")
-    assert f"{RUNS - before} scored, {before} reused" in fpsp(*lab.arguments, cwd=lab.home, **lab.extra)
+    assert f"{RUNS - before} scored, {before} reused" in fpsp(*lab.arguments, cwd=lab.home)
     lab.check(clean)
     assert lab.resumed()
 
 
 def test_a_trainer_and_a_scorer_are_killed_while_a_second_sweep_shares_the_workdir(lab, clean):
     for gate in ("training", "scoring"):
-        (lab.home / gate).touch()
+        (lab.home / f"{gate}.gate").touch()
     trainer = lab.until(driver := lab.start(), lambda: lab.waiting_at("training"))
     second = lab.start("--out", "other", "--experiment", "other")
     assert next(line for line in second.stdout if "Starting Ray" in line)
     os.kill(trainer, signal.SIGKILL)
     os.kill(lab.until(driver, lambda: lab.waiting_at("scoring")), signal.SIGKILL)
-    (lab.home / "scoring").unlink()
+    (lab.home / "scoring.gate").unlink()
     for one in (driver, second):
         printed = one.communicate(timeout=300)[0]
         assert one.returncode == 0, printed
@@ -168,9 +167,7 @@ def test_the_disk_fills_up(lab, clean):
         pytest.skip("needs a mount namespace")
     sweep = shlex.join([*FPSP, *lab.arguments])
     script = f"{mount}; {sweep}; echo exit=$?; mount -o remount,size=99m fpsp-runs; {sweep} && cp -r fpsp-runs kept"
-    done = subprocess.run(
-        [*private, script], cwd=lab.home, env=environment(**lab.extra), capture_output=True, text=True
-    )
+    done = subprocess.run([*private, script], cwd=lab.home, env=environment(), capture_output=True, text=True)
     assert re.search("exit=[12]", done.stdout) and "Free some space" in done.stderr, done.stderr
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     lab.workdir = lab.home / "kept"

@@ -16,7 +16,11 @@ from fpsp_ray.cli import workdir as commands
 from fpsp_ray.data.stored import write_dataset
 from fpsp_ray.errors import UserError
 from fpsp_ray.experiment import driver
+from fpsp_ray.experiment.grid import Grid
+from fpsp_ray.experiment.sweepfile import read_sweep
+from fpsp_ray.pipeline.cache import Cache
 from fpsp_ray.pipeline.outcome import Outcome
+from fpsp_ray.pipeline.runs import Planner
 from fpsp_ray.pipeline.scheduler import Scheduler
 from fpsp_ray.report import single
 from tests.support import Bench, mlflow_runs
@@ -56,7 +60,7 @@ def test_a_users_method_is_in_the_labels_the_tables_the_findings_and_mlflow(run,
     assert done.results["params.lam"].dropna().unique().tolist() == [5, 500] and done.defaults["params.lam"] == 20
     assert f"{name} " in printed.partition("Intervals cover")[2] and name in (done.folder / "report.html").read_text()
     assert done.compare(label, "fpsp").viewers == 2
-    assert repr(done) == "Finished(sweep on small (simulated): 6 runs, in fpsp-runs/results/sweep-small)"
+    assert repr(done) == "Finished(habit-fpsp on small (simulated): 6 runs, in fpsp-runs/results/habit-fpsp-small)"
     assert dict(os.environ) == before
 
     logged = {one.info.run_name: one.data for one in mlflow_runs(Path("fpsp-runs").resolve(), "Default")}
@@ -115,13 +119,35 @@ def test_earlier_results_are_kept_and_another_sweeps_folder_is_refused(run, caps
     assert not (first.folder / "earlier").exists()  # nothing was lost
 
     run(QUICK | {"tau": 0.3})
-    assert "are kept in fpsp-runs/results/sweep-small/earlier/1" in capsys.readouterr().err
+    assert "are kept in fpsp-runs/results/fpsp-small/earlier/1" in capsys.readouterr().err
     assert Outcome.load(first.folder / "earlier/1").results["CC"].tolist() == more.results["CC"].tolist()
     (first.folder / "summary.csv").write_text("with my notes")
     run(QUICK | {"tau": [0.3, 0.4]})
     assert (first.folder / "earlier/2/summary.csv").read_text() == "with my notes"
-    with pytest.raises(UserError, match="holds the sweep sweep on small"):
+    with pytest.raises(UserError, match="holds the sweep fpsp on small"):
         run(QUICK, "tau", out=first.folder)
+
+
+def test_results_that_cannot_be_opened_whole_are_kept_too(run):
+    first = run(QUICK, out="mine")
+    Path("mine/splits.json").rename("splits.json")
+    with pytest.raises(UserError, match="holds the sweep fpsp on small"):
+        run(QUICK, "tau", out="mine")
+    run(QUICK | {"tau": 0.3}, out="mine")
+    assert pd.read_parquet("mine/earlier/1/results.parquet")["CC"].tolist() == first.results["CC"].tolist()
+
+
+def test_a_winner_keeps_a_files_protocol_and_is_never_tested_on_the_viewers_that_chose_it(run, dataset):
+    tuned = run({"method": habit, "selection": "random", "params.lam": [5, 500], "search.trials": 2})
+    Path("rivals.yaml").write_text("method: center\nprotocol: unseen\nshots: 3")
+
+    def planned(*typed):
+        return Grid(Planner(dataset), Cache(), read_sweep("rivals.yaml", typed, tuned=tuned)).add_all()
+
+    assert {(one.used["protocol"], one.used["seed"]) for one in planned().runs.values()} == {("unseen", 0)}
+    for typed in ("seed=0,1,2", "split=leave-one-out"):
+        with pytest.raises(UserError, match="whom this sweep would test"):
+            planned(typed)
 
 
 def test_a_folder_and_a_store_of_format_1_keep_all_that_they_held(run):
@@ -139,8 +165,8 @@ def test_results_are_saved_before_anything_is_drawn(run, monkeypatch, capsys):
     monkeypatch.setattr(single, "publish", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run(QUICK | {"tau": 0.1})
-    assert Outcome.load("fpsp-runs/results/sweep-small").results["tau"].max() == 0.1
-    assert not Path("fpsp-runs/results/sweep-small/report.html").exists()  # it would be another result's
+    assert Outcome.load("fpsp-runs/results/fpsp-small").results["tau"].max() == 0.1
+    assert not Path("fpsp-runs/results/fpsp-small/report.html").exists()  # it would be another result's
 
 
 def test_a_failure_is_shown_with_its_line_and_no_advice_to_try_again(run, capsys):
@@ -169,8 +195,8 @@ def test_list_shows_every_sweep_and_clean_frees_the_cache_alone(run, capsys, mon
     Path("fpsp-runs/cache/random/notes.txt").write_text("mine")
     capsys.readouterr()
     commands.list_()
-    rows = [line.split() for line in capsys.readouterr().out.splitlines() if line.startswith("sweep  small")]
-    assert [(row[3], Path(row[-1]).name) for row in rows] == [("3", "elsewhere"), ("2", "sweep-small")]
+    rows = [line.split() for line in capsys.readouterr().out.splitlines() if line.startswith("fpsp ")]
+    assert [(row[3], Path(row[-1]).name) for row in rows] == [("3", "elsewhere"), ("2", "fpsp-small")]
 
     def cached():
         return len(list(Path("fpsp-runs/cache").rglob("*.safetensors")))

@@ -85,6 +85,19 @@ def test_a_range_over_whole_numbers_gives_whole_numbers(dataset, first):
         assert type(trial["settings"]["params.repeats"]) is type(trial["settings"]["shots"]) is int
 
 
+def test_a_range_takes_its_type_from_whichever_method_declares_it_and_lists_may_be_values(dataset, first):
+    def other(shots, settings, *, mix=None, widths: list[int] | None = None):
+        return Fit(predict=lambda targets: targets["usm"])
+
+    space = {"method": [other, sharpened], "params.repeats": uniform(1, 9), "params.mix": uniform(0, 1)}
+    trials = searched(dataset, first[0], space | {"params.widths": [[1, 2], [3]], "search.trials": 10})[0]["trials"]
+    tried = {
+        key: [t["settings"][key] for t in trials if key in t["settings"]] for key in ("params.repeats", "params.mix")
+    }
+    assert {type(value) for value in tried["params.repeats"]} == {int} and 0 < tried["params.mix"][0] < 1
+    assert len(tried["params.repeats"]) + len(tried["params.mix"]) == 10  # each trial records only what it used
+
+
 def test_no_trial_beats_one_on_the_pareto_front_in_both_gain_and_shots(dataset, tmp_path):
     space = {"blend.maps": "recorded", "search.pareto": True, "search.trials": 15}
     trials = searched(dataset, tmp_path, space, "search")[0]["trials"]

@@ -6,6 +6,7 @@ import sys
 
 import cloudpickle
 import pytest
+import torch
 
 from fpsp_ray.methods import LAYERS, METHODS, STRATEGIES
 from fpsp_ray.methods.bayes import model as bayes
@@ -16,7 +17,7 @@ from fpsp_ray.pipeline.stages import upstream
 from tests.support import Bench, environment
 
 HELPER = '''
-import functools, threading, torch
+import functools, importlib, pathlib, pydantic, threading, torch, types
 SIGN = 1
 TABLE = {"scale": torch.ones(2), "kinds": {"a", "b"}}
 LOCK = threading.Lock()
@@ -42,6 +43,34 @@ class Net(Base):
     def forward(self, x):
         return x * self.gain
 
+class Config(pydantic.BaseModel):
+    rate: float = 11
+
+class Scaled:
+    def __init__(self, function, by=12):
+        self.by = by
+        functools.update_wrapper(self, function)
+
+@Scaled
+def decorated():
+    return 0
+
+@functools.singledispatch
+def dispatched(x):
+    return 0
+
+@dispatched.register
+def _(x: int):
+    return 13
+
+FIXED = types.MappingProxyType({"a": 14})
+MAPS = pathlib.Path("run15/maps")
+FILES = {"net": "net.txt"}
+
+def looked_up():
+    w = open(FILES["net"])
+    return importlib.import_module("other"), Config, decorated, dispatched, FIXED, MAPS
+
 def unused():
     return 6
 '''
@@ -57,7 +86,7 @@ scaled = make(7)
 def method(shots, settings):
     from helper import late
     print("called", file=open("log.txt", "a"))
-    return helper.shift(shots), helper.cached(), late(), Net(), scaled(1), open("weights.txt")
+    return helper.shift(shots), helper.looked_up(), helper.cached(), late(), Net(), scaled(1), open("weights.txt")
 """
 
 
@@ -69,6 +98,7 @@ def digest(tmp_path, monkeypatch):
 
     def of(old="", new=""):
         files = {"helper.py": HELPER, "users_method.py": METHOD, "weights.txt": "trained once", "log.txt": "so far"}
+        files |= {"net.txt": "net 16", "other.py": "VALUE = 17"}
         assert any(old in text for text in files.values())
         for name, text in files.items():
             (tmp_path / name).write_text(text.replace(old, new))
@@ -90,6 +120,7 @@ def digest(tmp_path, monkeypatch):
         ('"b"}', '"c"}'),
         *((f"return {n}", "return 0") for n in (3, 4, 5)),
         ("x * self.gain", "x / self.gain"),
+        *((f"{n}", "99") for n in range(11, 18)),
         ("make(7)", "make(8)"),
         ("trained once", "trained twice"),
     ],
@@ -110,6 +141,11 @@ def test_an_edit_to_anything_that_it_uses_counts(digest, old, new):
 )
 def test_comments_blank_lines_unused_code_and_a_log_do_not(digest, old, new):
     assert digest() == digest(old, new)
+
+
+def test_a_librarys_class_as_a_hyperparameter_counts_by_its_name():
+    assert Code([torch.nn.ReLU]).digest != Code([torch.nn.Tanh]).digest
+    assert not Code([torch.nn.ReLU, torch.tanh, torch.nn.functional.relu]).modules
 
 
 def test_a_function_keeps_its_digest_when_it_travels_by_value():

@@ -169,6 +169,13 @@ def test_a_model_that_draws_random_numbers_is_the_same_every_time(dataset):
     assert all(torch.equal(first[name], second[name]) for name in first)
 
 
+def test_a_prediction_that_draws_random_numbers_is_the_same_every_time(bench):
+    def with_dropout(shots, settings):
+        return Fit(predict=lambda targets: torch.nn.Dropout()(targets["usm"]))
+
+    assert bench.mean({"method": with_dropout}) == bench.mean({"method": with_dropout}) < bench.mean({"method": "usm"})
+
+
 def test_a_model_goes_on_from_its_checkpoint(dataset, tmp_path):
     @model()
     def interrupted(train, settings, job):
