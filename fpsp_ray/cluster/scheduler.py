@@ -21,8 +21,10 @@ from fpsp_ray.pipeline.stages import ImagePass, Stage
 if TYPE_CHECKING:
     from fpsp_ray.cluster.stages import Builder
 
-# So few stages or blocks, with so few scores in all, are done sooner than a worker starts.
-FEW, FEW_SCORES = 3, 200_000
+FEW_STAGES = 3  # that train nothing, and are built sooner than Ray starts
+START_SECONDS = 5  # for Ray, Tune and a worker's imports
+# Roughly: to score one map, and to make the layers behind one pool viewer's map.
+SCORE_SECONDS, LAYER_SECONDS = 1e-6, 1e-4
 
 
 class RayScheduler(Scheduler):
@@ -75,13 +77,22 @@ class RayScheduler(Scheduler):
         await_gpus(self.workers)
         return self.capacity.share(jobs, self.share or None)
 
-    def _is_light(self, functions: list[Function]) -> bool:
+    def _may_run_here(self, functions: list[Function]) -> bool:
         """A user's function always gets a worker, so that even a crash costs only its own run."""
-        return not self.address and len(functions) <= FEW and all(map(is_ours, functions))
+        return not self.address and all(map(is_ours, functions))
+
+    def _is_quicker_here(self, todo: list[list[Run]]) -> bool:
+        """Whether workers would save less time than they take to start. The scores are the same either way."""
+        split, *others = {run.split for block in todo for run in block}
+        runs, kinds = sum(map(len, todo)), len({block[0].inputs["target"].keys for block in todo})
+        per_image = runs * len(split.held_out) * SCORE_SECONDS + kinds * len(split.pool) * LAYER_SECONDS
+        saved = len(split.test) * per_image * (1 - 1 / self.capacity.cpus)
+        return not others and saved < START_SECONDS
 
     def _build(self, stages: list[Stage], report: Report) -> dict[str, str]:
         passes = [stage for stage in stages if isinstance(stage, ImagePass)]
-        if self._is_light([stage.function for stage in stages]) and not (passes or any(s.trains for s in stages)):
+        is_light = len(stages) <= FEW_STAGES and not passes and not any(stage.trains for stage in stages)
+        if is_light and self._may_run_here([stage.function for stage in stages]):
             return super()._build(stages, report)
         scratch = self._connect()
         from fpsp_ray.cluster.stages import Builder
@@ -110,8 +121,7 @@ class RayScheduler(Scheduler):
             del builder.unbuilt[stage.key]
 
     def _score(self, todo: list[list[Run]], deliver: Deliver, report: Report) -> None:
-        scores = sum(len(run.split.held_out) * len(run.split.test) for block in todo for run in block)
-        if self._is_light([block[0].method for block in todo]) and scores <= FEW_SCORES:
+        if self._may_run_here([block[0].method for block in todo]) and self._is_quicker_here(todo):
             return super()._score(todo, deliver, report)
         scratch = self._connect()
         from fpsp_ray.cluster.tuning import score_blocks
