@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -13,9 +14,11 @@ from fpsp_ray.errors import UserError
 from fpsp_ray.vision.frozen import Frozen, stretched
 from fpsp_ray.vision.weights import pretrained, timm_digest
 
-INPUT = 336, 448  # every image is stretched over this, as its maps are over the grid
+INPUT = 336, 448  # every image is fitted into this, as on a screen
 PATCHES = 24, 32
 DEPTHS = 1 / 2, 5 / 6, 1  # which blocks are read, as shares of the backbone's depth
+MARGIN_GREY = 128
+STRETCH = "backbone.stretch"  # set only by a study of format 1, whose models were fitted on stretched images
 COLOUR_PATCHES = 12, 16
 COLOUR_PIXELS_PER_PATCH = 4
 REMEDY = "Set backbone.model to a timm name, or to `colour`, which needs no download."
@@ -42,12 +45,43 @@ def tokens(settings: Settings) -> Reader:
         network = pretrained(name, REMEDY)
     if not hasattr(network, "forward_intermediates"):
         raise UserError(f"The backbone {name!r} does not expose its inner features. {REMEDY}")
-    return patch_reader(network, settings.precision)
+    return patch_reader(network, settings.precision, Frozen if STRETCH in settings else _Undistorted)
 
 
-def patch_reader(network: Any, precision: str | None) -> Reader:
+class _Undistorted(Frozen):
+    """The network sees each image in its own shape, between grey margins. Only its patches are then stretched."""
+
+    def __call__(self, images: list[np.ndarray], device: torch.device) -> list[Tensor]:
+        places = [_place(image) for image in images]
+        read = super().__call__(list(map(_with_margins, images, places)), device)
+        return [_over_patches(patches[:, rows, columns]) for patches, (rows, columns) in zip(read, places, strict=True)]
+
+
+def _place(image: np.ndarray) -> list[slice]:
+    """The rows and the columns of patches that an image covers, when it is fitted and centred."""
+    scale = min(count / side for count, side in zip(PATCHES, image.shape, strict=False))
+    covered = [max(1, round(side * scale)) for side in image.shape[:2]]
+    return [slice((count - own) // 2, (count + own) // 2) for count, own in zip(PATCHES, covered, strict=True)]
+
+
+def _with_margins(image: np.ndarray, place: list[slice]) -> np.ndarray:
+    pixels = INPUT[0] // PATCHES[0]
+    rows, columns = (slice(span.start * pixels, span.stop * pixels) for span in place)
+    size = columns.stop - columns.start, rows.stop - rows.start
+    screen = np.full((*INPUT, 3), MARGIN_GREY, np.uint8)
+    screen[rows, columns] = np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BICUBIC))
+    return screen
+
+
+def _over_patches(patches: Tensor) -> Tensor:
+    if patches.shape[1:] == PATCHES:
+        return patches
+    return functional.interpolate(patches[None].float(), PATCHES, mode="bilinear")[0].half()
+
+
+def patch_reader(network: Any, precision: str | None, kind: type[Frozen] = _Undistorted) -> Reader:
     config = network.pretrained_cfg
-    return Frozen(_Patches(network), INPUT, precision, config["mean"], config["std"])
+    return kind(_Patches(network), INPUT, precision, config["mean"], config["std"])
 
 
 class _Patches(nn.Module):
