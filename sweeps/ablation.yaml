@@ -18,6 +18,7 @@ cases:
   - { name: another viewer's fit, fit: other }
   - { name: bayes, method: bayes }
   - { name: bayes with no shots, method: bayes, shots: 0 }
+  - { name: bayes with the constant offset left out, method: bayes, bayes.shift: false }
   - { name: bayes with no offset, method: bayes, bayes.offset: false }
   - { name: bayes with no shape, method: bayes, bayes.shape: false }
   - { name: bayes with no space, method: bayes, bayes.space: false }

@@ -7,3 +7,4 @@ tau: median
 cases:
   - {}
   - { method: bayes, shots: 0 } # what the model gains before it knows anything of the viewer
+  - { method: bayes, selection: random, shots: [10, 100], bayes.shift: false } # and without the recording's offset

@@ -43,6 +43,7 @@ class Control:
     value: Any
     title: str  # of the report's section
     rival: str  # what a sentence calls the control
+    offset: bool = False  # it lacks only the viewer's constant offset, so the report can split the method's gain
 
 
 @dataclass(frozen=True)

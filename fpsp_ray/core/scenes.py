@@ -124,13 +124,20 @@ class Shots(Memo):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Fit:
-    """A method's answer for one viewer: `predict(targets)` gives (n, H, W), before the finishing step."""
+    """A method's answer for one viewer: `predict(targets)` gives (n, H, W), before the finishing step.
+
+    A sweep never calls `draws` or `tastes`. With them, a study can describe the viewer, and give intervals.
+    """
 
     predict: Callable[[Scenes], Tensor]
     neighbours: int | None = None
     fallback: bool = False
     similarity: Tensor | None = None  # (P,) Eq. 6
     traits: dict[str, float] = field(default_factory=dict)  # what was learned about the viewer, for the report
+    # (n, S, H, W): maps that could each be the viewer's true one, such as a posterior's. A draw spans all images.
+    draws: Callable[[Scenes], Tensor] | None = None
+    # (n, F, h, w): how much each place has of the few image features that a viewer may favour.
+    tastes: Callable[[Scenes], Tensor] | None = None
 
     def __repr__(self) -> str:
         return f"Fit(neighbours={self.neighbours}, fallback={self.fallback}, {len(self.traits)} traits)"

@@ -21,7 +21,7 @@ class Contrast:
     charted: bool = True
 
 
-def _matched(view: View, axis: str, value: str, among: pd.Series | bool = True) -> pd.DataFrame:
+def matched(view: View, axis: str, value: str, among: pd.Series | bool = True) -> pd.DataFrame:
     """Pairs each label with the one that has `axis=value` and agrees on every other setting that it uses."""
     rivals = view.where(axis, value)
     if not rivals.any():
@@ -79,14 +79,14 @@ def _declared(view: View, who: pd.Series) -> Iterator[Contrast]:
         key = control["title"], control["rival"], control["setting"], setting(control["value"])
         declaring.setdefault(key, []).append(method)
     for (title, rival, axis, value), methods in declaring.items():
-        pairs = _matched(view, axis, value, view.summary["method"].isin(methods))
+        pairs = matched(view, axis, value, view.summary["method"].isin(methods))
         yield _contrast(view, title, plain(rival), pairs, who, charted=axis != "method")
 
 
 def contrasts(view: View) -> list[Contrast]:
     method = view.summary["method"].mask(view.summary.index == view.winner, view.winner)
-    random, no_shots = _matched(view, "selection", "random"), _matched(view, "shots", "0")
-    swapped = _matched(view, "fit", "other")
+    random, no_shots = matched(view, "selection", "random"), matched(view, "shots", "0")
+    swapped = matched(view, "fit", "other")
     found = [
         _contrast(view, "Which parts matter", ABLATION, _ablated(view), view.cases),
         _contrast(view, "Chosen against random images", RANDOM, random, view.summary["selection"]),

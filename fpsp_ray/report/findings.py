@@ -3,6 +3,7 @@
 import pandas as pd
 
 from fpsp_ray.pipeline.outcome import REPEATS
+from fpsp_ray.report import parts
 from fpsp_ray.report.contrasts import ABLATION, OTHERS, RANDOM, Contrast
 from fpsp_ray.report.text import brief, count, listing, plain, setting, signed
 from fpsp_ray.report.view import View
@@ -157,7 +158,7 @@ def headlines(view: View, contrasts: list[Contrast]) -> list[str]:
     for contrast in contrasts:
         if contrast.rival == RANDOM and view.rows["draw"].nunique() > 1:
             sentences.insert(0, claim("Choosing the images", RANDOM, contrast.pairs))
-    return sentences + _not_comparable(view)
+    return sentences + parts.sentences(view) + _not_comparable(view)
 
 
 def findings(view: View, contrasts: list[Contrast]) -> list[str]:

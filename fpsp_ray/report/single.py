@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fpsp_ray.pipeline.outcome import Outcome
-from fpsp_ray.report import charts, forests, page, tables
+from fpsp_ray.report import charts, forests, page, parts, tables
 from fpsp_ray.report.blocks import Section, Table
 from fpsp_ray.report.contrasts import ABLATION, Contrast, contrasts
 from fpsp_ray.report.curves import curves
@@ -20,6 +20,7 @@ def _sections(view: View, rivals: list[Contrast], scores: Table, first: bool) ->
     ablated = any(contrast.rival == ABLATION for contrast in rivals)
     return [
         along if along.blocks or ablated else forests.overview(view),
+        parts.section(view),
         *(forests.against(view, contrast) for contrast in rivals if contrast.charted),
         Section("Scores", [scores]),
         *(forests.against(view, contrast) for contrast in rivals if not contrast.charted),

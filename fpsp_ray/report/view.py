@@ -130,6 +130,11 @@ class View:
         return [(method, control) for method in methods for control in self._declared(method).get("controls", ())]
 
     @cached_property
+    def offset_controls(self) -> list[tuple[str, str, Any]]:
+        """Each method that can leave out a viewer's constant offset, with the setting and the value that do so."""
+        return [(method, one["setting"], one["value"]) for method, one in self.controls if one.get("offset")]
+
+    @cached_property
     def stand_ins(self) -> dict[str, str]:
         """The methods that serve as another's control, and that other."""
         return {control["value"]: method for method, control in self.controls if control["setting"] == "method"}
@@ -139,6 +144,8 @@ class View:
         """The labels of each method but `usm`, in the sweep's order. A search's winner stands apart, and first."""
         family = self.summary["method"].mask(self.summary.index == self.winner, self.winner)
         is_control = self.where("fit", "other") | self.where("shots", "0")
+        for _, axis, value in self.offset_controls:
+            is_control |= self.where(axis, setting(value))
         kept = (family != "usm") & (~is_control | is_control.groupby(family).transform("all"))
         groups = {str(name): labels.index for name, labels in family[kept].groupby(family, sort=False)}
         return {name: groups[name] for name in sorted(groups, key=lambda m: (m != self.winner, m in self.stand_ins))}

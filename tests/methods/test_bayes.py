@@ -1,5 +1,6 @@
 """The viewer model on simulated people, whose offsets and tastes are known."""
 
+import copy
 import weakref
 
 import pytest
@@ -12,12 +13,11 @@ from fpsp_ray.core.scenes import CHUNK_IMAGES, Scenes, Shots
 from fpsp_ray.data.gaze import gaze
 from fpsp_ray.data.grid import grid
 from fpsp_ray.data.splits import split
-from fpsp_ray.methods.bayes import Bayes
 from fpsp_ray.methods.bayes.concepts import concept_axes
 from fpsp_ray.methods.bayes.informative import informative
 from fpsp_ray.methods.bayes.model import bayes
 from fpsp_ray.methods.bayes.pool import AXES, pool_of, without
-from fpsp_ray.methods.bayes.prior import prior
+from fpsp_ray.methods.bayes.prior import GROUPS, prior
 from fpsp_ray.methods.bayes.warp import warp
 from fpsp_ray.pipeline.config import DEFAULTS, validate
 from tests.support import score_maps
@@ -26,7 +26,6 @@ SHAPE = 20, 28
 SIGMA = 1.6 / torch.tensor(SHAPE[::-1])
 IMAGES, OBJECTS, FIXATIONS = 60, 4, 24
 TRAIN, TEST = slice(40), slice(40, None)
-GROUPS = list(Bayes.model_fields)
 
 
 class World:
@@ -121,6 +120,16 @@ def test_without_the_offset_no_term_can_model_a_shift(world, model):
     assert model.gain(shifted) - model.gain(shifted, shots=0) > 0.08
     assert ablated.gain(shifted) - ablated.gain(shifted, shots=0) < 0.02
     assert ablated.fit(shifted).traits["offset/y"] == pytest.approx(0, abs=1e-3)
+
+
+def test_leaving_out_the_shift_loses_the_offsets_gain_and_keeps_the_tastes(world, model):
+    unshifted = copy.copy(model)
+    unshifted.settings = validate({"bayes.shift": False})
+    shifted, fan = world.viewer((0.02, -0.03)), world.viewer(taste=5)
+    traits = unshifted.fit(shifted).traits
+    assert (traits["offset/x"], traits["offset/y"]) == pytest.approx((0, 0), abs=1e-6)
+    assert unshifted.gain(shifted) < model.gain(shifted, shots=0) + 0.02 < model.gain(shifted) - 0.02
+    assert unshifted.gain(fan) == pytest.approx(model.gain(fan), abs=0.005)
 
 
 def test_a_taste_needs_the_meaning_terms(world, model):

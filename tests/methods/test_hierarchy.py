@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from fpsp_ray.methods.bayes.hierarchy import population, posterior
+from fpsp_ray.methods.bayes.hierarchy import population, posterior, posterior_draws
 
 
 def test_the_posterior_is_gaussian_process_regression():
@@ -14,6 +14,16 @@ def test_the_posterior_is_gaussian_process_regression():
     expected = mean + covariance @ design.T @ np.linalg.solve(kernel, values - design @ mean)
     given = map(torch.from_numpy, (mean, covariance, design.T @ design, design.T @ values))
     assert posterior(*given).numpy() == pytest.approx(expected)
+
+
+def test_draws_have_the_posteriors_covariance():
+    random = np.random.default_rng(0)
+    design, root = random.normal(size=(2, 5)), random.normal(size=(5, 3))
+    covariance = root @ root.T
+    passed = covariance @ design.T
+    expected = covariance - passed @ np.linalg.solve(design @ passed + np.eye(2), passed.T)
+    draws = posterior_draws(torch.from_numpy(covariance), torch.from_numpy(design.T @ design), 200_000)
+    assert draws.T.cov().numpy() == pytest.approx(expected, abs=0.02 * expected.max())
 
 
 def test_the_population_is_recovered_without_the_noise_of_each_fit():

@@ -65,7 +65,7 @@ def published(tmp_path):
 @pytest.fixture
 def fpsp_report(monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
+    monkeypatch.setattr(cli, "become_command", lambda: None)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["fpsp", *arguments])
@@ -126,6 +126,18 @@ def test_controls_are_matched_on_every_other_setting():
     assert random["mean"].tolist() == pytest.approx(([0.009] * 3 + [-0.001] * 3) * 2)
     assert set(found["its shots=0 control"]["other"]) == {"bayes shots=0"}
     assert found["its shots=0 control"]["label"].str.startswith("bayes").sum() == 9
+
+
+def test_a_gain_is_split_in_three_where_the_sweep_holds_both_controls(published):
+    def outcome(*shots):
+        cells = made_up.bayes(lambda cell: 0.002 + 0.04 * (cell["shots"] > 0), shots=list(shots), bayes_shift=True)
+        declared = {"setting": "bayes.shift", "value": False, "title": "Offset", "rival": "it", "offset": True}
+        cells += made_up.bayes(0.012, bayes_shift=False)
+        return made_up.outcome(cells, methods={"bayes": {"controls": [declared]}})
+
+    said = re.sub(r" \[.*?\]", "", published(outcome(0, 10)).text)
+    assert "+0.0420 CC: +0.0020 from a better universal map, +0.0300 from the offset, +0.0100 from the person" in said
+    assert "from the person" not in published(outcome(10)).text
 
 
 def test_an_ablation_holds_each_case_against_its_own_base(published):

@@ -11,3 +11,4 @@ class Bayes(Section):
     space: bool = True
     pool: bool = True
     meaning: bool = True
+    shift: bool = True  # when false, the viewer's constant offset is fitted and then left out of their maps

@@ -17,6 +17,16 @@ def posterior(mean: Tensor, covariance: Tensor, gram: Tensor, score: Tensor) -> 
     return mean + covariance @ torch.linalg.solve(system, score - gram @ mean)
 
 
+def posterior_draws(covariance: Tensor, gram: Tensor, count: int) -> Tensor:
+    """(count, K): departures from the posterior's mean. They come in opposite pairs, and are the same every time."""
+    variances, axes = torch.linalg.eigh(covariance)
+    root = axes * variances.clamp_min(0).sqrt()
+    precision = torch.eye(len(root), dtype=root.dtype) + root.T @ gram @ root
+    normal = torch.randn(len(root), count // 2, dtype=root.dtype, generator=torch.Generator().manual_seed(0))
+    half = root @ torch.linalg.solve_triangular(torch.linalg.cholesky(precision).T, normal, upper=True)
+    return torch.cat([half, -half], 1).T
+
+
 def population(grams: Tensor, scores: Tensor, family: Tensor, shared: Tensor) -> tuple[Tensor, Tensor]:
     """The mean (K,) and covariance (K, K) of viewers' weights, from evidence (P, K, K) and (P, K).
 

@@ -10,18 +10,25 @@ Equations B1 to B15 are those of docs/beyond.md:
     B15          choosing the images                         informative.py
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from fpsp_ray.core.declarations import Control, needs
-from fpsp_ray.core.scenes import Fit, Scenes, Shots, Weighted
+from fpsp_ray.core.scenes import Fit, Scenes, Shots, Tensors, Weighted
 from fpsp_ray.core.settings import Settings
-from fpsp_ray.methods.bayes.hierarchy import posterior
+from fpsp_ray.methods.bayes.hierarchy import posterior, posterior_draws
 from fpsp_ray.methods.bayes.likelihood import gram, score, whiten
-from fpsp_ray.methods.bayes.prior import IMAGE_INPUTS, POOL_INPUT, READS, is_seen, prior
+from fpsp_ray.methods.bayes.prior import GROUPS, IMAGE_INPUTS, POOL_INPUT, READS, is_seen, prior
 from fpsp_ray.methods.bayes.terms import CHUNK, bases, with_consensus
+from fpsp_ray.methods.bayes.traits import NAMED_CONCEPTS
 
-NO_OFFSET = Control("bayes.offset", False, "With and without the offset", "its fit without the offset")
+DRAWS = 400
+CONTROLS = (
+    Control("bayes.shift", False, "With and without the offset", "its maps without the offset", offset=True),
+    Control("bayes.offset", False, "With and without any displacement", "its fit without displacement"),
+)
 
 
 def _design(scenes: Scenes, groups: Settings, seen: bool) -> tuple[Tensor, Tensor, Tensor]:
@@ -35,19 +42,40 @@ def _design(scenes: Scenes, groups: Settings, seen: bool) -> tuple[Tensor, Tenso
     return design, gram(design).sum(0).double(), torch.cat(consensus)
 
 
-@needs(*IMAGE_INPUTS, POOL_INPUT, prior, reads=("selection", "shots", *READS), controls=(NO_OFFSET,))
+def _unshifted(weights: Tensor, fitted: Tensors) -> Tensor:
+    """The same viewer, moved back by their mean offset over images. What varies with the image stays."""
+    offsets, shift = torch.stack([fitted["trait:offset/x"], fitted["trait:offset/y"]]), fitted["shift"]
+    return weights.index_add(0, shift, offsets[:, shift].pinverse() @ offsets @ (fitted["mean"] - weights))
+
+
+def _draws(prediction: Weighted, total_gram: Tensor, targets: Scenes) -> Tensor:
+    fitted = targets.models["prior"]
+    doubts = posterior_draws(fitted["covariance"], total_gram / fitted["noise"], DRAWS).float()
+    departures = targets.derived(bases, *prediction.arguments)[:, 1:]
+    return prediction(targets)[:, None] + torch.einsum("sk,nkhw->nshw", doubts, departures)
+
+
+def _tastes(targets: Scenes) -> Tensor:
+    return targets["concepts"][:, :NAMED_CONCEPTS]
+
+
+@needs(*IMAGE_INPUTS, POOL_INPUT, prior, reads=("selection", "shots", "bayes.shift", *READS), controls=CONTROLS)
 def bayes(shots: Shots, settings: Settings) -> Fit:
     fitted = shots.scenes.models["prior"]
-    arguments = settings.bayes, is_seen(settings)
-    weights = fitted["mean"]
+    arguments = settings.bayes.only(GROUPS), is_seen(settings)
+    weights, total_gram = fitted["mean"], torch.zeros_like(fitted["covariance"])
     if len(shots.gaze):
         design, total_gram, consensus = shots.scenes.derived(_design, *arguments)
         total_score = score(design, consensus, shots.gaze).sum(0)
         noise = fitted["noise"]
         weights = posterior(fitted["mean"], fitted["covariance"], total_gram / noise, total_score / noise)
+    if settings.bayes.offset and not settings.bayes.shift:
+        weights = _unshifted(weights, fitted)
     learned = {
         name.removeprefix("trait:"): float(row @ (weights - fitted["mean"]))
         for name, row in sorted(fitted.items())
         if name.startswith("trait:")
     }
-    return Fit(predict=Weighted(bases, with_consensus(weights), arguments), traits=learned)
+    prediction = Weighted(bases, with_consensus(weights), arguments)
+    tastes = _tastes if "concepts" in shots.scenes else None
+    return Fit(predict=prediction, traits=learned, draws=partial(_draws, prediction, total_gram), tastes=tastes)

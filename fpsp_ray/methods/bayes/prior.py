@@ -27,7 +27,8 @@ MIN_TRIALS_EACH = 30  # where a viewer has that many
 MAX_VIEWERS = 240  # each has a K × K matrix
 # The families that correct the consensus for everyone, and so have a free mean.
 SHARED = "spread", "curvature", "surround", "centre", "recorded", "predicted"
-READS = "bayes", "protocol", "usm"
+GROUPS = "shape", "offset", "space", "pool", "meaning"
+READS = *(f"bayes.{group}" for group in GROUPS), "protocol", "usm"
 
 
 def is_seen(settings: Settings) -> bool:
@@ -53,6 +54,7 @@ def prior(train: Scenes, settings: Settings, job: Job) -> Tensors:
     trust, length      ()            t of Eq. B3, and the consensus's usual norm
     noise              ()            σ² of Eq. B9
     mean, covariance   (K,), (K, K)  μ and Σ of Eq. B11 and B13
+    shift              (2,) or (0,)  which weights move the whole map
     trait:NAME         (K,)          what one unit of each weight adds to that trait
     """
     groups, seen = settings.bayes, is_seen(settings)
@@ -170,7 +172,8 @@ def _population(
     shared = torch.tensor([name in SHARED for name in names], dtype=torch.bool)
     totals = torch.stack([own.sum(0) for own in scores])
     mean, covariance = population(grams / noise, totals / noise, family, shared)
-    return {"noise": noise, "mean": mean, "covariance": covariance}
+    shift = torch.tensor([k for k, name in enumerate(names) if name == "shift"], dtype=torch.long)
+    return {"noise": noise, "mean": mean, "covariance": covariance, "shift": shift}
 
 
 def _trait_rows(images: Scenes, fitted: Tensors, settings: Settings) -> Tensors:
