@@ -1,5 +1,6 @@
 """`fpsp select`, `fpsp personalize` and `fpsp predict`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -60,30 +61,51 @@ def personalize(
     geometry: Geometry,
     columns: dict[str, str],
 ) -> None:
-    """Fit a new participant from their fixations on a study's images."""
+    """Check a new participant's fixations on a study's images, and fit them."""
+    from fpsp_ray.files import check_free, write_outputs
+    from fpsp_ray.report.text import plain
     from fpsp_ray.study import viewer as viewers
 
-    viewer = viewers.personalize(viewers.Study.load(study), fixations, geometry, columns, subject)
-    fallback, images = viewer.fit.fallback, viewer.study.images
+    check_free(to, viewers.MARKER, overwrite)
+    try:
+        viewer = viewers.personalize(viewers.Study.load(study), fixations, geometry, columns, subject)
+    except viewers.BadRecording as error:
+        sheet = Path(f"{os.path.abspath(to)}-refused.html")  # noqa: PTH100 - a link's own name is the one that counts
+        try:
+            write_outputs(sheet.parent, {sheet.name: error.sheet.encode()})
+        except UserError as taken:
+            raise UserError(f"{error}\nNo sheet was drawn: {taken}") from None
+        raise UserError(f"{error}\nLook at it in {sheet}.") from None
     viewer.save(to, overwrite)
-    label = _label(viewer.study.manifest.simulated)
+    label, images = _label(viewer.study.manifest.simulated), viewer.study.images
     out.print(f"Wrote the viewer {to}{label}. It used {len(viewer.used)} of the study's {len(images)} images.")
-    if skipped := [name for name in images if name not in viewer.used]:
-        out.print(f"No gaze on: {', '.join(skipped)}")
-    if fallback:
-        out.print("No pool viewer is similar enough, so the predictions are the universal map. Lower tau.")
-    for note in viewer.notes:
-        out.print(note)
+    for sentence in (*viewer.notes, *viewer.describe_recording(), *viewer.describe_person()):
+        out.print(plain(sentence))
+    out.print(f"Their page, with pictures of all this: {to / viewers.PAGE}")
 
 
 def predict(
-    viewer: Annotated[Path, Argument(help="What `fpsp personalize` wrote.")],
+    viewer: Annotated[Path, Argument(help="What `fpsp personalize` wrote, or a study for its average viewer.")],
     images: Annotated[list[Path], Argument(help="Images, or folders of them.")],
     to: Annotated[Path, Option(metavar="DIR", help="Gets <stem>.npy and <stem>.png for each image.")],
+    as_recorded: Annotated[bool, Option("--as-recorded", help="Keep the recording's constant offset.")] = False,
+    whole: Annotated[bool, Option("--whole", help="A long image is seen at once, and not scrolled.")] = False,
+    difference: Annotated[bool, Option("--difference", help="Also draw each map less the average viewer's.")] = False,
+    regions: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of region, x, y, width, height. Writes shares.csv.")
+    ] = None,
+    page: Annotated[bool, Option("--page", help="Also write participant.html, with these predictions.")] = False,
 ) -> None:
     """Predict where a viewer will look."""
-    from fpsp_ray.study.predictions import Viewer, write_predictions
+    from fpsp_ray.study.predictions import PAGE, SHARES, Wanted, open_viewer, write_predictions
 
-    loaded = Viewer.load(viewer)
-    count = write_predictions(loaded, images, to)
-    out.print(f"Wrote {count:,} map(s) and overlay(s) to {to}{_label(loaded.study.manifest.simulated)}.")
+    loaded = open_viewer(viewer)
+    wanted = Wanted(as_recorded, whole, difference, regions, viewer.resolve().name if page else None)
+    count = write_predictions(loaded, images, to, wanted)
+    who = "" if loaded.used else " of the average viewer"
+    out.print(f"Wrote {count:,} map(s) and overlay(s){who} to {to}{_label(loaded.study.manifest.simulated)}.")
+    for name, asked in ((SHARES, regions), (PAGE, page)):
+        if asked:
+            out.print(f"Wrote {to / name}.")
+    if loaded.recording.problem:
+        out.print(f"Warning: {loaded.describe_recording()[0]}")

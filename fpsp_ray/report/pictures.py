@@ -25,6 +25,12 @@ class Tile:
     jpeg: bytes
     aspect: float
     boxes: list[list[float]] = field(default_factory=list)
+    dots: list[list[float]] = field(default_factory=list)  # like the boxes, in fractions of the tile
+
+
+def as_jpeg(picture: Image.Image) -> bytes:
+    picture.save(file := io.BytesIO(), "JPEG", quality=80)
+    return file.getvalue()
 
 
 def _jpeg(photo: np.ndarray | None, saliency: np.ndarray | None) -> bytes:
@@ -33,18 +39,16 @@ def _jpeg(photo: np.ndarray | None, saliency: np.ndarray | None) -> bytes:
     picture = Image.new("RGB", size, "#10131c") if photo is None else Image.fromarray(photo).resize(size)
     if saliency is not None:
         picture = overlay(np.asarray(picture), saliency)
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=80)
-    return file.getvalue()
+    return as_jpeg(picture)
 
 
-def _sheet(title: str, source: str, caption: str, rows: list[list[Tile]], columns: int) -> Figure:
+def sheet(title: str, source: str, caption: str, rows: list[list[Tile]], columns: int, tallest: float = 1.3) -> Figure:
     """Each tile keeps its image's shape, under its name."""
     width, top, placed = (WIDTH + GAP) / columns - GAP, float(HEADER), []
     for row in rows:
         names = [textwrap.wrap(tile.name, int(width / 6.6), max_lines=4, placeholder="…") for tile in row]
         top += LINE * max(map(len, names))
-        heights = [min(width / tile.aspect, 1.3 * width) for tile in row]
+        heights = [min(width / tile.aspect, tallest * width) for tile in row]
         for column, (tile, lines, height) in enumerate(zip(row, names, heights, strict=True)):
             placed.append((tile, lines, column * (width + GAP), top, height * tile.aspect, height))
         top += max(heights) + GAP
@@ -62,7 +66,7 @@ def _selected(exhibit: dict[str, np.ndarray], source: str) -> Figure:
     caption = "The first images in the ranking, on one split" + ", with their objects' boxes" * (boxes is not None)
     caption += "." if photos is not None else ". There are no images, so their universal maps stand in."
     title = f"Images chosen by {brief(exhibit['selection'])}"
-    return _sheet(title, source, caption, [tiles[start : start + 5] for start in range(0, len(tiles), 5)], 5)
+    return sheet(title, source, caption, [tiles[start : start + 5] for start in range(0, len(tiles), 5)], 5)
 
 
 def _maps(exhibit: dict[str, np.ndarray], viewer: int, names: dict[int, str], source: str) -> list[Figure]:
@@ -77,7 +81,7 @@ def _maps(exhibit: dict[str, np.ndarray], viewer: int, names: dict[int, str], so
         rows.append(row if photo is None else [Tile(image, _jpeg(photo, None), aspect), *row])
     title = f"Predicted and true maps of viewer {brief(exhibit['subjects'][viewer])}"
     caption = "Held-out images of one split. Each map is scaled to its own peak."
-    return [_sheet(title, source, caption, rows, max(4, len(rows[0])))] if rows else []
+    return [sheet(title, source, caption, rows, max(4, len(rows[0])))] if rows else []
 
 
 def pictures(outcome: Outcome, views: list[View]) -> Section:

@@ -1,47 +1,132 @@
-"""Writing a viewer's predictions: an array, and a picture to look at."""
+"""Writing a viewer's predictions: for each image an array and a picture, and on request shares and a page."""
 
 import io
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import ImageDraw
+from PIL import Image, ImageDraw
 
-from fpsp_ray.console import progress
-from fpsp_ray.data.images import SUFFIXES, read_image
-from fpsp_ray.data.overlay import overlay
+from fpsp_ray.console import out, progress
+from fpsp_ray.data.images import SUFFIXES, image_size, read_image
+from fpsp_ray.data.overlay import difference_overlay, overlay
 from fpsp_ray.errors import UserError
 from fpsp_ray.files import Outputs
-from fpsp_ray.study.viewer import Viewer
+from fpsp_ray.study import study as studies
+from fpsp_ray.study.regions import Regions, check_regions, read_regions
+from fpsp_ray.study.screens import screenful
+from fpsp_ray.study.targets import as_dataset, goes_by_name
+from fpsp_ray.study.viewer import PAGE, Viewer
+
+SHARES = "shares.csv"
+MOST_ON_PAGE = 12
 
 
-def _picture(image: Path, saliency: np.ndarray, simulated: bool) -> bytes:
-    picture = overlay(read_image(image), saliency)
+@dataclass(frozen=True)
+class Wanted:
+    as_recorded: bool = False
+    whole: bool = False
+    difference: bool = False
+    regions: Path | None = None
+    page: str | None = None  # the participant's name on it
+
+
+MAPS_ONLY = Wanted()
+
+
+def open_viewer(folder: Path) -> Viewer:
+    """A viewer, or a study's average viewer."""
+    return Viewer.average(studies.Study.load(folder)) if (folder / studies.MARKER).exists() else Viewer.load(folder)
+
+
+def _png(picture: Image.Image, simulated: bool) -> bytes:
     if simulated:
         ImageDraw.Draw(picture).text((4, 4), "from simulated gaze", "white", stroke_width=1, stroke_fill="black")
     picture.save(file := io.BytesIO(), "PNG", compress_level=1)
     return file.getvalue()
 
 
-def write_predictions(viewer: Viewer, sources: Sequence[Path], folder: Path) -> int:
-    """Writes `<stem>.npy` and `<stem>.png` for each image, or for each image in a folder, and counts them."""
+def _images(sources: Sequence[Path], folder: Path, suffixes: list[str]) -> list[Path]:
     listed = [sorted(p for p in s.iterdir() if p.suffix.lower() in SUFFIXES) if s.is_dir() else [s] for s in sources]
-    images: dict[str, Path] = {}
+    owners: dict[str, Path] = {}
     for image in (image for files in listed for image in files):
-        viewer.target(image)
-        if not images.setdefault(image.stem.lower(), image).samefile(image):
-            raise UserError(f"{image} and {images[image.stem.lower()]} would be written to one name. Rename one.")
+        image_size(image)
+        for suffix in suffixes:
+            if not (other := owners.setdefault(image.stem.lower() + suffix, image)).samefile(image):
+                raise UserError(f"{image} and {other} would be written to one name. Rename one.")
         if folder.exists() and any(folder.samefile(path.parent) for path in (image, image.resolve())):
             raise UserError(
                 f"The overlays would be written among, or over, the images in {folder}. Choose another --to."
             )
-    if not images:
+    if not owners:
         raise UserError(f"There are no images in {sources[0]}.")
-    outputs = Outputs(folder, [f"{image.stem}{suffix}" for image in images.values() for suffix in (".npy", ".png")])
+    return list(dict.fromkeys(owners.values()))
+
+
+def _checked_regions(viewer: Viewer, images: list[Path], wanted: Wanted) -> list[Regions]:
+    """Each image's regions. Whatever would be refused later is refused here, before anything is written."""
+    if wanted.difference and not viewer.used:
+        raise UserError("--difference compares a viewer with the average one. Give a viewer in place of the study.")
+    regions, notes = read_regions(wanted.regions, images) if wanted.regions else ([{} for _ in images], [])
+    for image, own in zip(images, regions, strict=True):
+        as_dataset(viewer.study, image)
+        check_regions(own, size := image_size(image), image.name)
+        if not (wanted.whole or goes_by_name(viewer.study)):
+            screenful(size, viewer.study.screen)
+    for note in notes:
+        out.print(note)
+    return regions
+
+
+def write_predictions(viewer: Viewer, sources: Sequence[Path], folder: Path, wanted: Wanted = MAPS_ONLY) -> int:
+    """Writes `<stem>.npy` and `<stem>.png` for each image, or for each image in a folder, and counts them."""
+    suffixes, simulated = [".npy", ".png", *[".difference.png"] * wanted.difference], viewer.study.manifest.simulated
+    images = _images(sources, folder, suffixes)
+    regions = _checked_regions(viewer, images, wanted)
+    names = [image.stem + suffix for image in images for suffix in suffixes]
+    outputs = Outputs(folder, [*names, *[SHARES] * bool(wanted.regions), *[PAGE] * bool(wanted.page)])
+    shares: list[dict[str, Any]] = []
+    on_page: list[tuple] = []
     with progress(f"Predicting {len(images):,} image(s)", len(images)) as advance:
-        for image in images.values():
-            np.save(array := io.BytesIO(), saliency := viewer.predict(image))
+        for image, own in zip(images, regions, strict=True):
+            prediction, pixels = viewer.on(image, wanted.as_recorded, wanted.whole), read_image(image)
+            np.save(array := io.BytesIO(), saliency := prediction.in_pixels(prediction.own))
             outputs.write(f"{image.stem}.npy", array.getvalue())
-            outputs.write(f"{image.stem}.png", _picture(image, saliency, viewer.study.manifest.simulated))
+            outputs.write(f"{image.stem}.png", _png(overlay(pixels, saliency), simulated))
+            if wanted.difference:
+                picture = difference_overlay(pixels, saliency, prediction.in_pixels(prediction.average))
+                outputs.write(f"{image.stem}.difference.png", _png(picture, simulated))
+            if own:
+                shares += [{"image": image.name, **row, "simulated": simulated} for row in prediction.shares(own)]
+            if wanted.page and len(on_page) < MOST_ON_PAGE:
+                on_page.append((image, prediction.own.numpy(), prediction.average.numpy(), own))
             advance(1)
+    if wanted.regions or wanted.page:
+        _write_summaries(viewer, wanted, outputs, shares, on_page, len(images))
     return len(images)
+
+
+def _write_summaries(
+    viewer: Viewer, wanted: Wanted, outputs: Outputs, rows: list[dict[str, Any]], on_page: list[tuple], images: int
+) -> None:
+    import pandas as pd  # these are slow to import
+
+    from fpsp_ray.report.text import csv
+    from fpsp_ray.study import page
+
+    shares = pd.DataFrame(rows)
+    if wanted.regions:
+        outputs.write(SHARES, csv(shares).encode())
+        if shares["average_low"].isna().all():
+            out.print("The shares have no intervals. Those need a study of format 2, and a method that has `draws`.")
+    if wanted.page:
+        tiles = [
+            page.map_tiles(image.name, read_image(image), own if viewer.used else None, average, regions)
+            for image, own, average, regions in on_page
+        ]
+        said = ["These keep the recording's offset."] * (wanted.as_recorded and bool(viewer.used))
+        said += [f"The first {len(tiles)} of {images:,} images are drawn."] * (len(tiles) < images)
+        section = page.predictions(viewer.study, tiles, shares, said)
+        outputs.write(PAGE, page.participant_page(viewer, wanted.page, section).encode())

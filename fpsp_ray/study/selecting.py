@@ -24,7 +24,8 @@ from fpsp_ray.pipeline.runs import Planner, method_inputs, method_of, ranking_of
 from fpsp_ray.pipeline.scheduler import Scheduler
 from fpsp_ray.pipeline.sources import Subset
 from fpsp_ray.pipeline.stages import upstream
-from fpsp_ray.study.study import MARKER, Manifest, Shown, Study, weights_of
+from fpsp_ray.study.reference import gaze_and_photos, misses
+from fpsp_ray.study.study import MARKER, Manifest, Shown, Study, usual_size, weights_of
 
 
 def select_study(
@@ -67,6 +68,7 @@ def fit_study(dataset: Dataset, given: Mapping[str, Any], command: str, schedule
     get = scheduler.cache.get
     rows = ranked(ranking, settings.shots, get)[: settings.shots]
     shown, chosen = train.scenes(get).take(rows), images[rows.numpy()]
+    on_shown = dataset.subset(subjects, chosen)
     manifest = Manifest(
         dataset=dataset.name,
         simulated=dataset.simulated,
@@ -79,9 +81,14 @@ def fit_study(dataset: Dataset, given: Mapping[str, Any], command: str, schedule
         ],
         weights=weights_of(upstream(target.stages, stop=lambda stage: stage.is_model)),
         provenance=provenance(command, {key: [value] for key, value in given.items()}, planner.settings(usual)),
+        screen=usual_size(dataset.sizes[images].tolist()),
+        fixations=len(on_shown.fixations) / on_shown.viewed.sum() or None,
     )
     pool = replace(dataset, files=None, boxes=None) if settings.protocol == "seen" else None
-    return Study(manifest, {name: shown[name] for name in shown.layers}, {one.name: get(one) for one in models}, pool)
+    layers, fitted = {name: shown[name] for name in shown.layers}, {one.name: get(one) for one in models}
+    study = Study(manifest, layers, fitted, pool, gaze_and_photos(on_shown, shape))
+    errors = misses(study, train.scenes(get), dataset.subset(subjects, images))
+    return replace(study, reference=study.reference | errors)
 
 
 def _write_images(study: Study, dataset: Dataset, folder: Path) -> None:

@@ -1,11 +1,12 @@
 """A study: the images to show a new participant, and all that is needed to fit them afterwards."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from fpsp_ray.core.scenes import Scenes, Tensors
@@ -39,6 +40,14 @@ class Manifest(BaseModel):
     images: list[Shown]  # in the order of showing
     weights: dict[str, str] = {}  # the digest of each pretrained network that a prediction needs; from format 2
     provenance: dict[str, Any] = {}  # from format 2
+    screen: tuple[int, int] | None = None  # the width and height of the dataset's usual image; from format 2
+    fixations: float | None = None  # of a pool viewer on an image to show; from format 2
+
+
+def usual_size(sizes: Iterable[Sequence[int]]) -> tuple[int, int]:
+    """The width and height of the image with the median shape."""
+    ordered = sorted((width / height, width, height) for width, height in sizes)
+    return ordered[len(ordered) // 2][1:]
 
 
 def read_manifest(path: Path, kind: type[M]) -> M:
@@ -70,6 +79,7 @@ class Study:
     layers: Tensors  # of the images to show
     models: dict[str, Tensors]
     pool: Dataset | None  # under `seen`, the pool's gaze, from which a target's universal map comes
+    reference: Tensors  # what a participant is held against (reference.py); empty in format 1
 
     def __repr__(self) -> str:
         data = self.manifest.dataset + " (simulated)" * self.manifest.simulated
@@ -86,6 +96,20 @@ class Study:
         return validate({**self.manifest.settings, "device": "cpu"})
 
     @property
+    def sizes(self) -> np.ndarray:
+        """(C, 2): the width and height of each image to show."""
+        return np.array([[image.width, image.height] for image in self.manifest.images])
+
+    @property
+    def sigmas(self) -> np.ndarray:
+        return np.array([image.sigma for image in self.manifest.images])
+
+    @property
+    def screen(self) -> tuple[int, int]:
+        """The width and height of a screenful."""
+        return self.manifest.screen or usual_size(self.sizes.tolist())
+
+    @property
     def scenes(self) -> Scenes:
         return Scenes(self.layers, self.models, training=True)
 
@@ -94,6 +118,8 @@ class Study:
         parts = {"": self.layers, **self.models}
         tensors = {f"{part}/{name}": tensor for part in parts for name, tensor in parts[part].items()}
         write_tensors(folder / "study.safetensors", tensors)
+        if self.reference:
+            write_tensors(folder / "reference.safetensors", self.reference)
         if self.pool:
             write_dataset(self.pool, folder / "pool")
 
@@ -106,4 +132,5 @@ class Study:
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = tensor
         pool = read_dataset(folder / "pool") if manifest.settings["protocol"] == "seen" else None
-        return cls(manifest, parts.pop(""), parts, pool)
+        reference = read_sound(folder / "reference.safetensors") if manifest.format > 1 else {}
+        return cls(manifest, parts.pop(""), parts, pool, reference)

@@ -1,42 +1,86 @@
 """A viewer: one participant's gaze on a study's images, and their predicted map of any other."""
 
 import json
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import torch
 from pydantic import BaseModel
 from torch import Tensor
 
 from fpsp_ray.core.maps import normalise, resize
-from fpsp_ray.core.scenes import Fit, Shots, Tensors
-from fpsp_ray.data.dataset import Dataset, Fixations
+from fpsp_ray.core.scenes import Fit, Tensors
+from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.data.gaze import gaze
-from fpsp_ray.data.images import image_size
-from fpsp_ray.data.importing.participant import read_participant
+from fpsp_ray.data.importing.participant import read_dataframe, read_participant
 from fpsp_ray.data.options import Geometry
 from fpsp_ray.errors import UserError
 from fpsp_ray.files import new_folder
 from fpsp_ray.pipeline.cache import Cache
-from fpsp_ray.pipeline.evaluate import fit, predicted
-from fpsp_ray.pipeline.graph import Graph
-from fpsp_ray.pipeline.runs import method_inputs, method_of
-from fpsp_ray.pipeline.sources import Subset
-from fpsp_ray.pipeline.stages import upstream
 from fpsp_ray.pipeline.tensors import write_tensors
-from fpsp_ray.study.study import Study, read_manifest, read_sound, weights_of
+from fpsp_ray.study import profile, recording, targets
+from fpsp_ray.study.fitting import Predict, average_fit, fit_to, maps_of
+from fpsp_ray.study.recording import Recording
+from fpsp_ray.study.regions import Regions, check_regions, read_regions
+from fpsp_ray.study.screens import Picture, Screens
+from fpsp_ray.study.shares import shares
+from fpsp_ray.study.study import Study, read_manifest, read_sound
 
-MARKER = "viewer.json"
+if TYPE_CHECKING:
+    import pandas as pd
+
+MARKER, PAGE = "viewer.json", "participant.html"
 
 
 class Manifest(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     simulated: bool
     used: list[str]
     notes: list[str]
+    recording: Recording | None = None  # from format 2
+
+
+class BadRecording(UserError):
+    """The gaze does not belong to the study's images. `sheet` is an HTML page that shows it over them."""
+
+    sheet = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """One viewer on one image. Its maps are on the image's grid, and each is made when it is first read."""
+
+    viewer: "Viewer"
+    screens: Screens
+    fit: Fit
+
+    def _joined(self, predict: Predict) -> Tensor:
+        return self.screens.joined(partial(maps_of, self.viewer.study, predict))
+
+    @cached_property
+    def own(self) -> Tensor:
+        return self._joined(self.fit.predict)
+
+    @cached_property
+    def average(self) -> Tensor:
+        return self._joined(self.viewer.average_fit.predict)
+
+    def in_pixels(self, on_grid: Tensor) -> np.ndarray:
+        width, height = self.screens.size
+        return normalise(resize(on_grid, (height, width))).numpy()
+
+    def shares(self, regions: Regions) -> list[dict[str, Any]]:
+        draws = [self._joined(fit.draws) for fit in (self.fit, self.viewer.average_fit) if fit.draws]
+        misses = self.viewer.study.reference.get("misses")
+        rows = shares(regions, self.screens, (self.own, self.average), draws, misses)
+        if self.viewer.used:
+            return rows
+        return [{key: row[key] for key in row if key.startswith(("region", "average"))} for row in rows]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,63 +88,115 @@ class Viewer:
     """It holds its study and the participant's maps, and is fitted from them when first used."""
 
     study: Study
-    shots: Tensors  # `gaze` (C, H, W) and `viewed` (C,)
+    # As recorded: `gaze` (C, H, W), `viewed` (C,), and from format 2 `points` (F, 3): image, and x and y as fractions.
+    shots: Tensors
     notes: tuple[str, ...] = ()
+    recording: Recording = field(default_factory=Recording)
 
     def __repr__(self) -> str:
         return f"Viewer({len(self.used)} images of {self.study})"
 
+    @classmethod
+    def average(cls, study: Study) -> "Viewer":
+        """The viewer of whom nothing is known."""
+        count = len(study.images)
+        return cls(study, {"gaze": torch.zeros(count, *study.manifest.grid), "viewed": torch.zeros(count).bool()})
+
     @property
     def used(self) -> list[str]:
         """The study's images that the participant looked at."""
-        return [name for name, viewed in zip(self.study.images, self.shots["viewed"], strict=True) if viewed]
+        return [self.study.images[i] for i in self._seen]
+
+    @property
+    def _seen(self) -> Tensor:
+        return self.shots["viewed"].nonzero()[:, 0]
+
+    @cached_property
+    def _corrected(self) -> Tensor:
+        return recording.without_offset(self.study, self.shots["gaze"], self.recording)[self._seen]
 
     @cached_property
     def fit(self) -> Fit:
-        method, settings = method_of(self.study.settings)
-        seen = self.shots["viewed"].nonzero()[:, 0]
-        return fit(method, Shots(self.study.scenes.take(seen), self.shots["gaze"][seen]), settings)
+        """Of the person: the recording's offset is undone first."""
+        return fit_to(self.study, self._seen, self._corrected)
+
+    @cached_property
+    def fit_as_recorded(self) -> Fit:
+        return fit_to(self.study, self._seen, self.shots["gaze"][self._seen])
+
+    @cached_property
+    def average_fit(self) -> Fit:
+        return average_fit(self.study)
 
     @cached_property
     def _cache(self) -> Cache:
-        return Cache()
+        return targets.cache_for(self.study)
 
-    def target(self, image: Path) -> Dataset:
-        """The image as a dataset of one: alone, or under `seen` with the pool's gaze on it."""
-        size, pool, study = np.array([image_size(image)]), self.study.pool, self.study.manifest
-        files = (image,) if study.has_images else None
-        if pool is None:
-            return Dataset(study.dataset, (), (image.name,), size, np.ones(1), Fixations.none(), files)
-        matches = [i for i, name in enumerate(pool.images) if f"/{image.absolute().as_posix()}".endswith(f"/{name}")]
-        index = max(matches, key=lambda i: len(pool.images[i]), default=None)
-        if index is None or (pool.sizes[index] != size).any() or not pool.viewed[index].any():
-            raise UserError(
-                f"This study has protocol=seen, so it needs the pool's gaze, and {study.dataset} has none on an image "
-                f"named {image.name} of {size[0, 0]}×{size[0, 1]}. For new images, select with protocol=unseen."
-            )
-        return replace(pool.subset(np.flatnonzero(pool.viewed.any(0)), np.array([index])), files=files)
+    def on(self, image: Picture, as_recorded: bool = False, whole: bool = False) -> Prediction:
+        # The first release stretched every image over the grid, and its studies can still give those maps.
+        as_released = as_recorded and self.study.manifest.format == 1
+        screens = targets.screens(self.study, image, self._cache, whole or as_released, rounded=not as_released)
+        return Prediction(self, screens, self.fit_as_recorded if as_recorded else self.fit)
 
-    def predict_on_grid(self, image: str | Path) -> Tensor:
-        """The map that a sweep would score."""
-        dataset, settings, shape = self.target(Path(image)), self.study.settings, self.study.manifest.grid
-        subset = Subset(dataset, np.arange(len(dataset.subjects)), np.arange(1), shape, training=False)
-        inputs = method_inputs(Graph(subset, subset, self.study.models), subset, settings)
-        for key, digest in weights_of(upstream(inputs.stages)).items():
-            if self.study.manifest.weights.get(key, digest) != digest:
-                raise UserError(
-                    f"{key}={settings[key]} is not the file that this study was fitted with. Put that back."
-                )
-        return predicted(self.fit, inputs.scenes(self._cache.get), shape, settings["maps.floor"])[0]
+    def predict_on_grid(self, image: Picture, *, as_recorded: bool = False) -> Tensor:
+        """With `as_recorded`, and on an image of the study's shape, the map that a sweep would score."""
+        return self.on(image, as_recorded).own
 
-    def predict(self, image: str | Path) -> np.ndarray:
-        """Where this viewer will look: float32, the image's height × width, summing to 1."""
-        width, height = image_size(Path(image))
-        return normalise(resize(self.predict_on_grid(image), (height, width))).numpy()
+    def predict(self, image: Picture, *, as_recorded: bool = False, whole: bool = False) -> np.ndarray:
+        """Where this viewer will look: float32, the image's height × width, summing to 1.
+
+        `as_recorded` keeps the recording's offset, and `whole` takes a long image as seen at once.
+        """
+        prediction = self.on(image, as_recorded, whole)
+        return prediction.in_pixels(prediction.own)
+
+    def difference(self, image: Picture, *, as_recorded: bool = False, whole: bool = False) -> np.ndarray:
+        """`predict`, less the average viewer's map."""
+        prediction = self.on(image, as_recorded, whole)
+        return prediction.in_pixels(prediction.own) - prediction.in_pixels(prediction.average)
+
+    def shares(
+        self, image: Picture, regions: Regions | str | Path, *, as_recorded: bool = False, whole: bool = False
+    ) -> "pd.DataFrame":
+        """Each region's share of gaze. `regions` is a table's path, or `{name: (x, y, width, height)}` in pixels."""
+        import pandas as pd
+
+        if not isinstance(regions, Mapping):
+            named = Path(image) if isinstance(image, str | os.PathLike) else Path("an image without a name")
+            (regions,), _ = read_regions(Path(regions), [named])
+        prediction = self.on(image, as_recorded, whole)
+        check_regions(regions, prediction.screens.size, "the image")
+        return pd.DataFrame(prediction.shares(regions))
+
+    @cached_property
+    def habits(self) -> list[profile.Habit]:
+        """How this person differs from the average viewer. Empty if the method has no `draws`."""
+        return profile.habits(self.study, self.fit, self.average_fit) if self.fit.draws and self.used else []
+
+    @cached_property
+    def expected_gain(self) -> float | None:
+        """In CC, over the average viewer's map of a new image."""
+        return profile.expected_gain(self.study, self._seen, self._corrected, self.average_fit) if self.habits else None
+
+    def describe_recording(self) -> list[str]:
+        return recording.sentences(self.study, self.shots, self.recording)
+
+    def describe_person(self) -> list[str]:
+        if self.fit.fallback:
+            return ["No pool viewer is similar enough, so the predictions are the universal map. Lower tau."]
+        if self.expected_gain is None:
+            method = self.study.manifest.settings["method"]
+            return [f"method={method} does not say how sure it is, so this person is not described."]
+        return profile.sentences(self.habits, self.expected_gain, len(self.used))
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        manifest = Manifest(simulated=self.study.manifest.simulated, used=self.used, notes=list(self.notes))
+        from fpsp_ray.study.page import participant_page  # slow to import
+
+        simulated = self.study.manifest.simulated
+        manifest = Manifest(simulated=simulated, used=self.used, notes=list(self.notes), recording=self.recording)
         with new_folder(Path(folder), MARKER, overwrite) as aside:
             (aside / MARKER).write_text(json.dumps(manifest.model_dump(), indent=1), "utf-8")
+            (aside / PAGE).write_text(participant_page(self, Path(folder).absolute().name), "utf-8")
             write_tensors(aside / "gaze.safetensors", self.shots)
             (aside / "study").mkdir()
             self.study.write(aside / "study")
@@ -108,22 +204,47 @@ class Viewer:
     @classmethod
     def load(cls, folder: str | Path) -> "Viewer":
         folder = Path(folder)
-        notes = tuple(read_manifest(folder / MARKER, Manifest).notes)
-        return cls(Study.load(folder / "study"), read_sound(folder / "gaze.safetensors"), notes)
+        manifest = read_manifest(folder / MARKER, Manifest)
+        study, shots = Study.load(folder / "study"), read_sound(folder / "gaze.safetensors")
+        return cls(study, shots, tuple(manifest.notes), manifest.recording or recording.examine(study, shots))
 
 
 def personalize(
     study: Study,
-    fixations: str | Path,
+    fixations: "str | Path | pd.DataFrame",
     geometry: Geometry | None = None,
     columns: Mapping[str, str] | None = None,
     subject: str | None = None,
+    *,
+    force: bool = False,
 ) -> Viewer:
-    """A viewer from a participant's fixations on the study's images, in any file that `fpsp import` reads."""
-    shown = study.manifest.images
-    sizes, sigmas = np.array([[image.width, image.height] for image in shown]), np.array([i.sigma for i in shown])
-    found, notes = read_participant(Path(fixations), study.images, sizes, geometry, columns, subject)
+    """A viewer from a participant's fixations on the study's images: a DataFrame, or a file that `fpsp import` reads.
+
+    Gaze that does not belong to those images raises `BadRecording`, unless `force`.
+    """
+    geometry = geometry or Geometry()
+    how = study.images, study.sizes, replace(geometry, force=force or geometry.force), columns, subject
+    if isinstance(fixations, str | os.PathLike):
+        found, notes = read_participant(Path(fixations), *how)
+    else:
+        found, notes = read_dataframe(fixations, *how)
     if not len(found):
-        raise UserError(f"{fixations} has no fixation on the study's images, such as {study.images[0]}.")
-    maps = gaze(Dataset("", ("",), tuple(study.images), sizes, sigmas, found), study.manifest.grid)
-    return Viewer(study, {name: layer[:, 0] for name, layer in maps.items()}, notes)
+        raise UserError(f"The participant has no fixation on the study's images, such as {study.images[0]}.")
+    maps = gaze(Dataset("", ("",), tuple(study.images), study.sizes, study.sigmas, found), study.manifest.grid)
+    points = np.column_stack([found.image, np.column_stack([found.x, found.y]) / study.sizes[found.image]])
+    shots = {name: layer[:, 0] for name, layer in maps.items()} | {"points": torch.from_numpy(points).float()}
+    viewer = Viewer(study, shots, notes, recording.examine(study, shots))
+    if viewer.recording.problem and not (force or geometry.force):
+        raise _refusal(viewer)
+    return viewer
+
+
+def _refusal(viewer: Viewer) -> BadRecording:
+    from fpsp_ray.study.page import refused_page  # slow to import
+
+    error = BadRecording(
+        f"This recording does not fit the study's images. {viewer.recording.problem}. "
+        "If it is right as it is, add --force."
+    )
+    error.sheet = refused_page(viewer)
+    return error

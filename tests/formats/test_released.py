@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fpsp_ray.api import Viewer
+from fpsp_ray.api import Study, Viewer, personalize
 from fpsp_ray.data.stored import read_dataset
 from fpsp_ray.pipeline.outcome import Outcome
 from fpsp_ray.pipeline.store import Store
@@ -35,5 +35,14 @@ def test_results(first):
 
 @pytest.mark.parametrize("method", ["fpsp", "bayes"])
 def test_a_viewer_and_its_study_predict_as_they_did(first, method):
-    predicted = Viewer.load(first / method).predict_on_grid(first / "dataset/images/scene0005.png")
+    predicted = Viewer.load(first / method).predict_on_grid(first / "dataset/images/scene0005.png", as_recorded=True)
     np.testing.assert_allclose(predicted, np.load(first / f"{method}.npy"), atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["fpsp", "bayes"])
+def test_a_study_takes_a_new_participant_and_says_what_it_cannot_check(first, method):
+    viewer = personalize(Study.load(first / method / "study"), first / "dataset", subject="5")
+    assert "format 1, which keeps no gaze of the pool" in viewer.describe_recording()[-1]
+    viewer.save(first / "new")
+    image = first / "dataset/images/scene0005.png"
+    assert np.array_equal(Viewer.load(first / "new").predict(image), viewer.predict(image))

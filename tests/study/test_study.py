@@ -54,7 +54,9 @@ def test_the_three_commands_give_the_maps_that_the_sweep_scored(dataset, tmp_pat
     assert "used 4 of the study's 4" in fpsp("personalize", "study", "new.csv", "--to", "viewer", cwd=tmp_path)
     shutil.rmtree(tmp_path / "study")
     images = [dataset.files[i] for i in split.test]
-    printed = fpsp("predict", "viewer", *images, "--to", "maps", cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1")
+    printed = fpsp(
+        "predict", "viewer", *images, "--as-recorded", "--to", "maps", cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1"
+    )
     assert imported(printed) & {"torch", "ray"} == {"torch"}
 
     for image, on_grid in zip(images, expected, strict=True):
@@ -70,7 +72,7 @@ def test_other_methods_take_the_same_path(dataset, method, tmp_path):
     split, expected = scored_maps(dataset, {"method": method})
     study = designed(dataset.subset(split.pool, split.train), tmp_path / "study", method=method)
     viewer = personalize(study, write_fixations(dataset, split.held_out[0], study.images, tmp_path / "new.csv"))
-    found = torch.stack([viewer.predict_on_grid(dataset.files[i]) for i in split.test])
+    found = torch.stack([viewer.predict_on_grid(dataset.files[i], as_recorded=True) for i in split.test])
     np.testing.assert_allclose(found, expected, atol=expected.max() / 200)
 
 
@@ -134,6 +136,6 @@ def test_a_damaged_or_newer_viewer_is_named(viewer, tmp_path):
     (folder / "gaze.safetensors").write_bytes(b"")
     with pytest.raises(UserError, match="damaged"):
         Viewer.load(folder)
-    (folder / "viewer.json").write_text(json.dumps({"format": 2}))
+    (folder / "viewer.json").write_text(json.dumps({"format": 3}))
     with pytest.raises(UserError, match="newer format"):
         Viewer.load(folder)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +23,11 @@ from fpsp_ray.data.importing.viewings import without_first
 from fpsp_ray.data.options import Geometry
 from fpsp_ray.data.stored import present
 from fpsp_ray.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DATAFRAME = "the DataFrame"
 
 
 def read_participant(
@@ -42,7 +49,24 @@ def read_participant(
         fixations = _from_recordings(path, recordings, catalogue, sizes, subject, tally)
     if geometry.drop_first:
         fixations = without_first(fixations, tally)
-    return replace(fixations, subject=np.zeros_like(fixations.subject)), tally.notes()
+    # A participant is checked against the pool, which tells more than where their gaze centres.
+    notes = tuple(note for note in tally.notes() if "fpsp inspect" not in note)
+    return replace(fixations, subject=np.zeros_like(fixations.subject)), notes
+
+
+def read_dataframe(table: "pd.DataFrame", *arguments: Any) -> tuple[Fixations, tuple[str, ...]]:
+    """As `read_participant`. The table goes through a file, so that it is read exactly as one."""
+    table = table.reset_index(drop=not any(table.index.names) or bool(set(table.index.names) & set(table.columns)))
+    table = table.set_axis([str(name) for name in table.columns], axis=1)
+    if table.empty or table.columns.has_duplicates:
+        raise UserError("The DataFrame has no rows, or two columns of one name. Give a row for each fixation.")
+    words = table.select_dtypes(exclude="number").columns
+    with TemporaryDirectory() as folder:
+        table.astype(dict.fromkeys(words, "string")).to_parquet(path := Path(folder, DATAFRAME), index=False)
+        try:
+            return read_participant(path, *arguments)
+        except UserError as error:
+            raise UserError(str(error).replace(str(path), DATAFRAME)) from None
 
 
 def _from_recordings(
