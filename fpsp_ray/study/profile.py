@@ -97,4 +97,8 @@ def sentences(found: list[Habit], gain: float, images: int) -> list[str]:
             f"In {len(unclear)} of {len(found)} habits they cannot be told apart from the average viewer. The nearest "
             f"is gaze {most.where}: {most.more:+z.1f} points (95% interval {most.low:+.1f} to {most.high:+.1f})."
         )
-    return [*said, f"From {images} image(s), expect maps to gain about {gain:+.3f} CC over the average viewer's."]
+    return [
+        *said,
+        f"From {images} image(s), the model expects {gain:+.3f} CC over the average viewer's map. "
+        "Real gains tend to be smaller, and for some people are below 0.",
+    ]

@@ -1,10 +1,10 @@
 """The `tokens` layer: patch features of a frozen backbone, which the readout and the viewer model share."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,10 +14,10 @@ from fpsp_ray.errors import UserError
 from fpsp_ray.vision.frozen import Frozen, stretched
 from fpsp_ray.vision.weights import pretrained, timm_digest
 
-INPUT = 336, 448  # every image is fitted into this, as on a screen
+INPUT = 336, 448  # for an image of this shape; any other keeps its own, with as many pixels
 PATCHES = 24, 32
 DEPTHS = 1 / 2, 5 / 6, 1  # which blocks are read, as shares of the backbone's depth
-MARGIN_GREY = 128
+LONGEST = 32  # times its other side; a longer image is squashed to that
 STRETCH = "backbone.stretch"  # set only by a study of format 1, whose models were fitted on stretched images
 COLOUR_PATCHES = 12, 16
 COLOUR_PIXELS_PER_PATCH = 4
@@ -39,47 +39,43 @@ def tokens(settings: Settings) -> Reader:
     name = settings.backbone.model
     if name == "colour":
         return colour
-    try:
-        network = pretrained(name, REMEDY, img_size=INPUT)
-    except TypeError:  # convolutional networks take any size, and have no such argument
-        network = pretrained(name, REMEDY)
+    network, takes_any_size = _network(name)
     if not hasattr(network, "forward_intermediates"):
         raise UserError(f"The backbone {name!r} does not expose its inner features. {REMEDY}")
-    return patch_reader(network, settings.precision, Frozen if STRETCH in settings else _Undistorted)
+    own_shape = takes_any_size and STRETCH not in settings
+    return patch_reader(network, settings.precision, _Undistorted if own_shape else Frozen)
+
+
+def _network(name: str) -> tuple[Any, bool]:
+    """With whether it takes images of any size."""
+    with suppress(TypeError):
+        network = pretrained(name, REMEDY, img_size=INPUT, dynamic_img_size=True)
+        return network, getattr(network, "dynamic_img_size", False)
+    with suppress(TypeError):
+        return pretrained(name, REMEDY, img_size=INPUT), False
+    return pretrained(name, REMEDY), True  # convolutional networks have neither argument
 
 
 class _Undistorted(Frozen):
-    """The network sees each image in its own shape, between grey margins. Only its patches are then stretched."""
+    """The network sees each image in its own shape. Only its features are then stretched."""
 
     def __call__(self, images: list[np.ndarray], device: torch.device) -> list[Tensor]:
-        places = [_place(image) for image in images]
-        read = super().__call__(list(map(_with_margins, images, places)), device)
-        return [_over_patches(patches[:, rows, columns]) for patches, (rows, columns) in zip(read, places, strict=True)]
+        shapes, found = [self._shape(image) for image in images], {}
+        for shape in dict.fromkeys(shapes):
+            alike = [i for i, own in enumerate(shapes) if own == shape]
+            read = Frozen(self.network, shape, self.precision, self.mean, self.std)
+            found |= dict(zip(alike, read([images[i] for i in alike], device), strict=True))
+        return [found[i] for i in range(len(images))]
+
+    def _shape(self, image: np.ndarray) -> tuple[int, int]:
+        """With about as many pixels as INPUT, in whole patches."""
+        patch = getattr(getattr(self.network.network, "patch_embed", None), "patch_size", (16, 16))[0]
+        tallness = np.clip(image.shape[0] / image.shape[1], 1 / LONGEST, LONGEST)
+        height, width = np.sqrt(INPUT[0] * INPUT[1] * np.array([tallness, 1 / tallness]))
+        return patch * round(height / patch), patch * round(width / patch)
 
 
-def _place(image: np.ndarray) -> list[slice]:
-    """The rows and the columns of patches that an image covers, when it is fitted and centred."""
-    scale = min(count / side for count, side in zip(PATCHES, image.shape, strict=False))
-    covered = [max(1, round(side * scale)) for side in image.shape[:2]]
-    return [slice((count - own) // 2, (count + own) // 2) for count, own in zip(PATCHES, covered, strict=True)]
-
-
-def _with_margins(image: np.ndarray, place: list[slice]) -> np.ndarray:
-    pixels = INPUT[0] // PATCHES[0]
-    rows, columns = (slice(span.start * pixels, span.stop * pixels) for span in place)
-    size = columns.stop - columns.start, rows.stop - rows.start
-    screen = np.full((*INPUT, 3), MARGIN_GREY, np.uint8)
-    screen[rows, columns] = np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BICUBIC))
-    return screen
-
-
-def _over_patches(patches: Tensor) -> Tensor:
-    if patches.shape[1:] == PATCHES:
-        return patches
-    return functional.interpolate(patches[None].float(), PATCHES, mode="bilinear")[0].half()
-
-
-def patch_reader(network: Any, precision: str | None, kind: type[Frozen] = _Undistorted) -> Reader:
+def patch_reader(network: Any, precision: str | None, kind: type[Frozen] = Frozen) -> Reader:
     config = network.pretrained_cfg
     return kind(_Patches(network), INPUT, precision, config["mean"], config["std"])
 
