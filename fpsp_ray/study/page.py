@@ -58,7 +58,8 @@ def _recording(viewer: "Viewer") -> Section:
         picture = Image.fromarray(ground) if under is None else overlay(ground, under[i].numpy())
         dots = [] if points is None else points[points[:, 0] == i][:MOST_DOTS, 1:].tolist()
         tiles.append(_tile(f"{i + 1}. {brief(name, 24)}", picture, dots=dots))
-    caption = "Dots are this participant's fixations as recorded, and the glow is where the pool looked."
+    glow = "where the pool looked" if study.reference else "the universal map"
+    caption = f"Dots are this participant's fixations as recorded, and the glow is {glow}."
     caption = "The glow is this participant's gaze as recorded." if points is None else caption
     rows = [tiles[start : start + 5] for start in range(0, len(tiles), 5)]
     return Section("The recording", [sheet("Gaze on the study's images", _stamp(study), caption, rows, 5)])

@@ -79,7 +79,8 @@ def misses(study: Study, train: Scenes, dataset: Dataset) -> Tensors:
         expected = (boxes * maps_of(study, average.predict, train.take(row))).sum((1, 2))
         noise = ((angle(recorded[::2].mean(0)) - angle(recorded[1::2].mean(0))) / 2).nan_to_num()
         miss = angle(recorded.mean(0)) - angle(expected)
-        if study.pool:  # the prediction is made of this same gaze, so its error is the pool's noise
+        if study.pool and not study.manifest.settings["usm.folder"]:
+            # The prediction is made of this same gaze, so its error is the pool's noise.
             miss, noise = noise, 0 * noise
         found.append(torch.stack([expected, boxes.mean((1, 2)), miss, noise], 1))
     return {"misses": torch.cat(found)}

@@ -60,7 +60,8 @@ class _Undistorted(Frozen):
     """The network sees each image in its own shape. Only its features are then stretched."""
 
     def __call__(self, images: list[np.ndarray], device: torch.device) -> list[Tensor]:
-        shapes, found = [self._shape(image) for image in images], {}
+        shapes = [self._shape(image) for image in images]
+        found: dict[int, Tensor] = {}
         for shape in dict.fromkeys(shapes):
             alike = [i for i, own in enumerate(shapes) if own == shape]
             read = Frozen(self.network, shape, self.precision, self.mean, self.std)

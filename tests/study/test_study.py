@@ -74,6 +74,7 @@ def test_other_methods_take_the_same_path(dataset, method, tmp_path):
     viewer = personalize(study, write_fixations(dataset, split.held_out[0], study.images, tmp_path / "new.csv"))
     found = torch.stack([viewer.predict_on_grid(dataset.files[i], as_recorded=True) for i in split.test])
     np.testing.assert_allclose(found, expected, atol=expected.max() / 200)
+    assert Viewer.average(study).predict(dataset.files[0]).sum() == pytest.approx(1, abs=1e-4)
 
 
 @pytest.fixture(scope="module")
