@@ -103,15 +103,14 @@ class Shots(Memo):
 
     scenes: Scenes
     gaze: Tensor  # (C, H, W), each summing to 1
-    _each: Callable[[Callable], Tensor] | None = None  # `each`, sharing its work with the sweep's other new viewers
+    _each: Callable[..., list] | None = None  # `each`, sharing its work with the sweep's other new viewers
 
-    def each(self, function: Callable[[Scenes, Tensor], Tensor]) -> Tensor:
-        """(C, ...): for each shot, its row of `function(one image, some viewers' maps of that image)`."""
+    def each(self, function: Callable[..., Any], *arguments: Any) -> list:
+        """A result for each shot. `function(one image, some viewers' maps of it, *arguments)` gives one for each map."""
         if self._each:
-            return self._each(function)
-        return torch.cat(
-            [function(image, gaze[None]) for image, gaze in zip(self.scenes.chunks(1), self.gaze, strict=True)]
-        )
+            return self._each(function, *arguments)
+        pairs = zip(self.scenes.chunks(1), self.gaze, strict=True)
+        return [function(image, gaze[None], *arguments)[0] for image, gaze in pairs]
 
     def __repr__(self) -> str:
         return f"Shots(gaze {tuple(self.gaze.shape)}, {self.scenes})"

@@ -96,22 +96,22 @@ def viewers_shots(ranking: Tensor, count: int, train: Scenes, known: Scenes) -> 
         if last is None or not torch.equal(rows, last):  # else they share what is derived from these images
             last, scenes = rows, train.take(rows)
         each = partial(_each_shot, train, known, rows.tolist(), viewer)
-        yield Shots(scenes, each(_own_maps) if len(rows) else known.take(rows)["gaze"][:, viewer], each)
+        yield Shots(scenes, torch.stack(each(_own_maps)) if len(rows) else known.take(rows)["gaze"][:, viewer], each)
 
 
 def _own_maps(image: Scenes, gaze: Tensor) -> Tensor:
     return gaze
 
 
-def _each_shot(train: Scenes, known: Scenes, images: list[int], viewer: int, function: Function) -> Tensor:
-    return torch.stack([known.derived(_for_all_who_saw, train, image, function)[viewer] for image in images])
+def _each_shot(train: Scenes, known: Scenes, images: list[int], viewer: int, *function: Any) -> list:
+    return [known.derived(_for_all_who_saw, train, image, *function)[viewer] for image in images]
 
 
-def _for_all_who_saw(known: Scenes, train: Scenes, image: int, function: Function) -> dict[int, Tensor]:
-    """In a crowd, an image's layers cost too much to make again for each viewer."""
-    row = slice(image, image + 1)
-    viewers = known["viewed"][image].nonzero()[:, 0]
-    return dict(zip(viewers.tolist(), function(train.take(row), known.take(row)["gaze"][0, viewers]), strict=True))
+def _for_all_who_saw(known: Scenes, train: Scenes, image: int, function: Function, *arguments: Any) -> dict[int, Any]:
+    """An image's layers cost too much to make again for each viewer, and for each run that selects it."""
+    row, viewers = slice(image, image + 1), known["viewed"][image].nonzero()[:, 0]
+    results = function(train.take(row), known.take(row)["gaze"][0, viewers], *arguments)
+    return dict(zip(viewers.tolist(), results, strict=True))
 
 
 def fit(method: Function, shots: Shots, settings: Settings) -> Fit:
@@ -152,7 +152,8 @@ def fit_viewers(block: Sequence[Run], get: Get, report: Report = lambda done: No
         each = viewers_shots(ranked(ranking, count, get), count, train, known)
         for shots in islice(each, len(first.split.held_out)):
             for run in runs:
-                fitted[run].append((fit(run.method, shots, run.settings), len(shots.gaze)))
+                found = replace(fit(run.method, shots, run.settings), draws=None)  # large, and only a study's
+                fitted[run].append((found, len(shots.gaze)))
             done += len(runs) / len(block) / len(first.split.held_out)
             report(done)
     return {run: own[1:] + own[:1] if run.used["fit"] == "other" else own for run, own in fitted.items()}

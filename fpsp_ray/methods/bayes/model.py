@@ -10,7 +10,7 @@ Equations B1 to B15 are those of docs/beyond.md:
     B15          choosing the images                         informative.py
 """
 
-from functools import partial
+from functools import partial, reduce
 
 import torch
 from torch import Tensor
@@ -21,7 +21,7 @@ from fpsp_ray.core.settings import Settings
 from fpsp_ray.methods.bayes.hierarchy import posterior, posterior_draws
 from fpsp_ray.methods.bayes.likelihood import gram, score, whiten
 from fpsp_ray.methods.bayes.prior import GROUPS, IMAGE_INPUTS, POOL_INPUT, READS, is_seen, prior
-from fpsp_ray.methods.bayes.terms import CHUNK, bases, with_consensus
+from fpsp_ray.methods.bayes.terms import bases, with_consensus
 from fpsp_ray.methods.bayes.traits import NAMED_CONCEPTS
 
 DRAWS = 400
@@ -31,15 +31,12 @@ CONTROLS = (
 )
 
 
-def _design(scenes: Scenes, groups: Settings, seen: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """What viewers with the same shots share: the whitened departures, their Gram matrix, and the consensus."""
-    whitened, consensus = [], []
-    for chunk in scenes.chunks(CHUNK):
-        maps = bases(chunk, groups, seen)
-        whitened.append(whiten(maps[:, 1:], maps[:, 0]))
-        consensus.append(maps[:, 0].clone())  # a view would keep every basis
-    design = torch.cat(whitened)
-    return design, gram(design).sum(0).double(), torch.cat(consensus)
+def _evidence(image: Scenes, gaze: Tensor, groups: Settings, seen: bool) -> list[tuple[Tensor, Tensor]]:
+    """Eq. B8's G and b for each of some viewers' maps of one image. G is the same for all."""
+    maps = bases(image, groups, seen)
+    design = whiten(maps[:, 1:], maps[:, 0])
+    shared = gram(design)[0]
+    return [(shared, own) for own in score(design, maps[:, 0], gaze)]
 
 
 def _unshifted(weights: Tensor, fitted: Tensors) -> Tensor:
@@ -65,8 +62,8 @@ def bayes(shots: Shots, settings: Settings) -> Fit:
     arguments = settings.bayes.only(GROUPS), is_seen(settings)
     weights, total_gram = fitted["mean"], torch.zeros_like(fitted["covariance"])
     if len(shots.gaze):
-        design, total_gram, consensus = shots.scenes.derived(_design, *arguments)
-        total_score = score(design, consensus, shots.gaze).sum(0)
+        grams, scores = zip(*shots.each(_evidence, *arguments), strict=True)
+        total_gram, total_score = reduce(torch.add, grams).double(), reduce(torch.add, scores)
         noise = fitted["noise"]
         weights = posterior(fitted["mean"], fitted["covariance"], total_gram / noise, total_score / noise)
     if settings.bayes.offset and not settings.bayes.shift:

@@ -36,7 +36,7 @@ def _correlations(image: Scenes, gaze: Tensor) -> Tensor:
 
 def similarity(shots: Shots) -> Tensor:
     """Eq. 6: β (P,), the mean correlation over the shots. A missing trial is left out of it."""
-    correlations = shots.each(_correlations)
+    correlations = torch.stack(shots.each(_correlations))
     counted = torch.ones_like(correlations) if "predicted" in shots.scenes else shots.scenes["viewed"]
     return (correlations * counted).sum(0) / counted.sum(0).clamp_min(1)
 
