@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python -m fpsp_ray.sweep tau
 
 test: .venv/installed
-	$(BIN)/python -m pytest -m "not cluster"
+	$(BIN)/python -m pytest -m "not cluster" --numprocesses 2 --dist loadfile
 
 # The launcher: a real two-node `ray up` in namespaces, which needs root, and cluster.yaml against a mock of EC2.
 test-cluster: .venv/installed

@@ -133,8 +133,11 @@ def cold_and_warm(inputs: Inputs) -> None:
 
 def workers(inputs: Inputs) -> None:
     """The images are read beforehand, and each count of workers then starts with no model."""
-    bayes = "sweep", "shots", "--data", inputs.osie, "method=bayes", "selection=random", "shots=10"
-    command(*bayes, "seed=0", "readout.steps=1", cwd=(warm := inputs.home()))
+    bayes = "sweep", "shots", "--data", inputs.osie, "method=bayes", "selection=random", "shots=0,10,100"
+    # Another row may have read them already.
+    warm = next((home for home in inputs.scratch.iterdir() if (home / "fpsp-runs/results/shots-osie").exists()), None)
+    if not warm:
+        command(*bayes, "seed=0", "readout.steps=1", cwd=(warm := inputs.home()))
     times = []
     for cpus in (2, 1):
         shutil.copytree(warm / "fpsp-runs/cache/tokens", (home := inputs.home()) / "fpsp-runs/cache/tokens")

@@ -106,7 +106,7 @@ class Shots(Memo):
     _each: Callable[..., list] | None = None  # `each`, sharing its work with the sweep's other new viewers
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list:
-        """A result for each shot. `function(one image, some viewers' maps of it, *arguments)` gives one for each map."""
+        """A result for each shot. `function(one image, some viewers' maps of it, *arguments)` gives one a map."""
         if self._each:
             return self._each(function, *arguments)
         pairs = zip(self.scenes.chunks(1), self.gaze, strict=True)

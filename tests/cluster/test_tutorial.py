@@ -66,7 +66,7 @@ def test_the_commands_search_compare_and_give_a_table(home, printed):
     assert summary.at["habits:ridge", "params.lam"] == search.winner["params.lam"]
     assert summary.at["habits:ridge", "CC_gain"] > 0.02
     assert "habits:ridge" in (home / "compared/summary.tex").read_text()
-    assert "Training 2 model(s)" in printed[1]  # fpsp's network and the prior of bayes: the winner's is reused
+    assert "Training 3 model(s)" in printed[1]  # fpsp's network, and the readout and prior of bayes; not the winner's
 
 
 def test_a_notebook_runs_the_cells_and_keeps_its_own_ray_signals_and_environment(home, printed):
