@@ -9,7 +9,7 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/python -m pytest -m "not cluster" --numprocesses 2 --dist loadfile
 
-# The launcher: a real two-node `ray up` in namespaces, which needs root, and cluster.yaml against a mock of EC2.
+# Sweeps whose processes are killed, and a real two-node `ray up` in namespaces, which needs root.
 test-cluster: .venv/installed
 	$(BIN)/python -m pytest -m cluster
 

@@ -122,6 +122,7 @@ def lab(tmp_path, stored):
         driver.kill()
 
 
+@pytest.mark.cluster
 def test_the_driver_is_ended_while_training_then_scoring_then_logging(lab, clean):
     for gate in ("training", "scoring"):
         (lab.home / f"{gate}.gate").touch()
@@ -142,6 +143,7 @@ def test_the_driver_is_ended_while_training_then_scoring_then_logging(lab, clean
     assert lab.resumed()
 
 
+@pytest.mark.cluster
 def test_a_trainer_and_a_scorer_are_killed_while_a_second_sweep_shares_the_workdir(lab, clean):
     for gate in ("training", "scoring"):
         (lab.home / f"{gate}.gate").touch()

@@ -66,7 +66,8 @@ def test_the_results_equal_those_of_one_machine(lab):
 
 def test_the_tutorial_gives_the_results_of_one_machine(lab):
     theirs, ours = (pd.read_parquet(lab.home(name) / "compared/results.parquet") for name in ("head", "laptop"))
-    assert set(theirs["method"]) == {"usm", "habits:ridge", "fpsp", "bayes"}
+    means = theirs.groupby("method")["CC"].mean()
+    assert set(means.index) == {"usm", "habits:ridge", "fpsp", "bayes"} and means["habits:ridge"] > means["usm"] + 0.02
     pd.testing.assert_frame_equal(theirs, ours, check_exact=True)
 
 

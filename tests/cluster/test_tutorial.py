@@ -34,7 +34,7 @@ def sharper(shots, settings, *, scale: float = 1.0):
     return Fit(predict=lambda targets: targets["usm"] ** (POWER * scale))
 
 with concurrent.futures.ThreadPoolExecutor() as threads:
-    done = threads.submit(sweep, settings={"method": sharper, "params.scale": [0.5, 1]}).result()
+    done = threads.submit(sweep, data="demo", settings={"method": sharper, "params.scale": [0.5, 1]}).result()
 scores = done.summary.set_index("label")["CC"]
 gains = (scores - scores["usm"]).abs()
 assert gains["sharper params.scale=0.5"] < 1e-6 < gains["sharper params.scale=1.0"]
@@ -50,8 +50,9 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def printed(home):
-    return [fpsp("sweep", *shlex.split(line)[3:], cwd=home) for line in tutorial.COMMANDS]
+def printed(home, stored):
+    """On a smaller dataset. The two-node test runs them on the demo."""
+    return [fpsp("sweep", *shlex.split(line)[3:], "--data", stored, cwd=home) for line in tutorial.COMMANDS]
 
 
 def test_it_imports_nothing_private():
@@ -64,12 +65,12 @@ def test_the_commands_search_compare_and_give_a_table(home, printed):
     summary = pd.read_csv(home / "compared/summary.csv").set_index("method")
     assert list(summary.index) == ["usm", "habits:ridge", "fpsp", "bayes"]
     assert summary.at["habits:ridge", "params.lam"] == search.winner["params.lam"]
-    assert summary.at["habits:ridge", "CC_gain"] > 0.02
+    assert summary.at["habits:ridge", "CC_gain"] > 0
     assert "habits:ridge" in (home / "compared/summary.tex").read_text()
     assert "Training 3 model(s)" in printed[1]  # fpsp's network, and the readout and prior of bayes; not the winner's
 
 
-def test_a_notebook_runs_the_cells_and_keeps_its_own_ray_signals_and_environment(home, printed):
+def test_a_notebook_runs_the_cells_and_keeps_its_own_ray_signals_and_environment(home, printed, stored):
     manager, client = start_new_kernel(cwd=home, env=environment())
     shown = []
 
@@ -81,10 +82,10 @@ def test_a_notebook_runs_the_cells_and_keeps_its_own_ray_signals_and_environment
 
     try:
         for cell in (*tutorial.CELLS, BEFORE, IN_A_CELL):
-            run(cell)
+            run(cell.replace('"demo"', repr(str(stored))))
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
     text = "".join(shown)
-    assert "Example(10 shots, 22 targets" in text and "habits:ridge random shots=10" in text
+    assert "Example(10 shots, 4 targets" in text and "habits:ridge random shots=10" in text
     assert len(re.findall(r"Runs: +0 scored", text)) == 2  # a function has the keys that its name had in the shell
