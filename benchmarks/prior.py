@@ -16,7 +16,7 @@ from fpsp_ray.core.scenes import Scenes
 from fpsp_ray.core.settings import Settings
 from fpsp_ray.methods.bayes import Bayes
 from fpsp_ray.methods.bayes.prior import prior
-from fpsp_ray.methods.bayes.trials import mean_maps
+from fpsp_ray.methods.universal import recorded_usm
 
 SHAPE = 40, 56  # the grid of 800×600 images under a blur of 24 px
 SIGMA = torch.tensor([24 / 800, 24 / 600])
@@ -58,7 +58,7 @@ def measure(viewers: int, images: int, each: int) -> str:
     torch.set_num_threads(1)
     crowd = Crowd(viewers, images, each)
     layers: dict[str, Any] = {"viewed": crowd.viewed, "gaze": crowd}
-    layers["usm"] = mean_maps(Scenes(layers))
+    layers["usm"] = recorded_usm(Scenes(layers), SETTINGS)
     layers["saliency"] = torch.rand(images, *SHAPE) * 2 / (SHAPE[0] * SHAPE[1])
     layers["concepts"] = torch.randn(images, 32, 24, 32)
     train = Scenes(layers, training=True).take(crowd.viewed.any(1).nonzero()[:, 0])

@@ -7,7 +7,7 @@ from fpsp_ray.core.declarations import layer, model
 from fpsp_ray.core.maps import normalise, resize
 from fpsp_ray.core.scenes import Scenes, Tensors
 from fpsp_ray.core.settings import Settings
-from fpsp_ray.methods.bayes.trials import mean_maps
+from fpsp_ray.methods.universal import recorded_usm
 
 CONCEPTS = 32
 SAMPLED_IMAGES = 400
@@ -19,7 +19,7 @@ def concept_axes(train: Scenes, settings: Settings) -> Tensors:
     """Principal axes of the tokens, weighted by gaze and within images: a taste only shows in a choice."""
     sample = train.take(slice(None, None, -(-len(train) // SAMPLED_IMAGES)))
     tokens = sample["tokens"]
-    gaze = normalise(resize(mean_maps(sample), (tokens.shape[2], tokens.shape[3])))
+    gaze = normalise(resize(recorded_usm(sample, settings), (tokens.shape[2], tokens.shape[3])))
     # Even steps through the cumulative gaze sample patches in proportion to it, with no random numbers.
     steps = ((torch.arange(PATCHES_PER_IMAGE) + 0.5) / PATCHES_PER_IMAGE).repeat(len(sample), 1)
     looked = torch.searchsorted(gaze.flatten(1).cumsum(1), steps).clamp_max(gaze[0].numel() - 1)

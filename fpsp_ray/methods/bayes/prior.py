@@ -18,9 +18,10 @@ from fpsp_ray.methods.bayes.likelihood import gram, noise_variance, score, white
 from fpsp_ray.methods.bayes.pool import AXES, viewer_axes, without
 from fpsp_ray.methods.bayes.terms import CHUNK, Cues, cues, families, stack, with_consensus
 from fpsp_ray.methods.bayes.traits import traits
-from fpsp_ray.methods.bayes.trials import enough_images, mean_maps, spaced, trials
+from fpsp_ray.methods.bayes.trials import enough_images, spaced, trials
 from fpsp_ray.methods.bayes.warp import alignment
 from fpsp_ray.methods.readout import saliency
+from fpsp_ray.methods.universal import recorded_usm
 
 TRIALS = 2400  # fitted in all; the prior gains nothing from more
 MIN_TRIALS_EACH = 30  # where a viewer has that many
@@ -63,7 +64,7 @@ def prior(train: Scenes, settings: Settings, job: Job) -> Tensors:
     images = enough_images(train, each)
     chosen = _chosen_trials(images["viewed"], each, seen)
 
-    fitted = {"habit": mean_maps(images).mean(0)}
+    fitted = {"habit": recorded_usm(images, settings).mean(0)}
     if seen and groups.pool:
         fitted["moves"] = alignment(images)
         job.report(0.2)

@@ -16,11 +16,6 @@ def trials(scenes: Scenes) -> Iterator[tuple[Tensor, Tensor]]:
             yield viewers, maps.index_select(0, viewers)
 
 
-def mean_maps(scenes: Scenes) -> Tensor:
-    """(n, H, W): the pool's mean map of each image."""
-    return torch.stack([maps.sum(0) / max(1, len(maps)) for _, maps in trials(scenes)])
-
-
 def spaced(rows: Tensor, count: int) -> Tensor:
     """At most `count` of `rows`, from end to end: images with similar names tend to be similar."""
     count = min(count, len(rows))
