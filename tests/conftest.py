@@ -51,5 +51,7 @@ def blank_mlflow(tmp_path_factory):
     """A workdir with an empty MLflow database, which takes seconds to create."""
     from fpsp_ray.tracking.server import open_client
 
-    open_client(folder := tmp_path_factory.mktemp("blank"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        open_client(folder := tmp_path_factory.mktemp("blank"))
     return folder

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fpsp_ray.data.splits import LEAVE_ONE_OUT
 from fpsp_ray.pipeline.labels import label_of
 from fpsp_ray.pipeline.outcome import REPEATS, Outcome
 from fpsp_ray.report.text import brief, count, plain, setting
@@ -17,7 +18,6 @@ from fpsp_ray.tracking.statistics import CONTROL, UNFAIR, paired, summarise
 
 SIMULATED = "simulated data"
 VALIDATION = "validation folds, not test results"
-LEAVE_ONE_OUT = "leave-one-out"
 SEVERAL = "several"  # a setting that differs among one label's runs
 
 

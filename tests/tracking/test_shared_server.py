@@ -20,9 +20,9 @@ DROP = 0, ""
 
 
 @pytest.fixture(scope="module")
-def server(blank, tmp_path_factory):
+def server(blank_mlflow, tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("server"), free_port()
-    shutil.copy(blank, folder)
+    shutil.copy(blank_mlflow / "mlflow.db", folder)
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
     variables = os.environ | quiet | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
