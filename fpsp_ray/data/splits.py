@@ -40,7 +40,7 @@ def split(dataset: Dataset, settings: Settings) -> Split:
     whole = _whole(dataset, settings)
     pool, held_out, train, test = vars(whole).values()
     if settings.fold is not None:
-        if settings.fold >= (folds := fold_count(dataset, settings)):
+        if settings.fold >= (folds := _folds(whole)):
             raise UserError(
                 f"The pool of {len(pool)} viewers gives {folds} validation folds, so no fold={settings.fold}."
             )
@@ -64,8 +64,11 @@ class TooSparse(UserError):
 
 
 def fold_count(dataset: Dataset, settings: Settings) -> int:
+    return _folds(_whole(dataset, settings))
+
+
+def _folds(whole: Split) -> int:
     """How many validation folds the pool can give, each with at least two viewers left in it."""
-    whole = _whole(dataset, settings)
     return min(FOLDS, len(whole.pool), len(whole.train)) if len(whole.pool) > 2 else 0
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -90,7 +91,7 @@ class Study:
         """The names of the images to show, in order."""
         return [image.name for image in self.manifest.images]
 
-    @property
+    @cached_property
     def settings(self) -> Settings:
         """A study predicts on the CPU, wherever it was trained."""
         return validate({**self.manifest.settings, "device": "cpu"})

@@ -42,14 +42,14 @@ def better_reading(
     given: Fixations, rivals: Mapping[str, Fixations], sizes: np.ndarray, files: Sequence[Path]
 ) -> str | None:
     """The name of the rival that fits the images clearly better, if one does. All are in image pixels."""
-    images = np.unique(given.image)
+    images, counts = np.unique_counts(given.image)
     contrast = _contrast([files[i] for i in images])
 
     def fit(fixations: Fixations) -> np.ndarray:
         inside = fixations[on_image(fixations, sizes)]
         image = np.searchsorted(images, inside.image)
         x, y = (np.column_stack([inside.x, inside.y]) / sizes[inside.image] * CELLS).astype(int).clip(0, CELLS - 1).T
-        return np.bincount(image, contrast[image, y, x], len(images)) / np.unique_counts(given.image).counts
+        return np.bincount(image, contrast[image, y, x], len(images)) / counts
 
     own, fits = fit(given), {name: fit(rival) for name, rival in rivals.items()}
     best = max(fits, key=lambda name: fits[name].mean())
