@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -64,8 +64,8 @@ def cache_entries(workdir: Path, days: float = 0) -> list[Path]:
 def clean(workdir: Path, entries: list[Path]) -> None:
     for path in workdir.glob("cache/locks/*"):
         try:
-            with ExitStack() as held:
-                held.enter_context(FileLock(path).acquire(blocking=False))
+            with FileLock(path).acquire(blocking=False):
+                pass
         except Timeout:
             raise UserError(f"A sweep is using {workdir}. Clean it when that has ended.") from None
     for path in entries:

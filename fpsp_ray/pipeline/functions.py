@@ -123,9 +123,8 @@ def _checked(function: Function, key: str, settings: Settings) -> Any:
     if value is None and parameter.default is None:
         return None
     if key in settings and isinstance(value, str):
-        with suppress(
-            ValueError, SyntaxError
-        ):  # text from a command line may stand for a number, a truth value or a tuple
+        # Text from a command line may stand for a number, a truth value or a tuple.
+        with suppress(ValueError, SyntaxError):
             return checker.validate_python(ast.literal_eval(WORDS.get(value.lower(), value)))
     try:
         return checker.validate_python(value)

@@ -45,10 +45,8 @@ def fit_study(dataset: Dataset, given: Mapping[str, Any], command: str, schedule
     """On all of a dataset's viewers and images."""
     if len(dataset.subjects) < 2:
         raise UserError(f"A study needs the gaze of at least two viewers, and {dataset.name} has fewer.")
-    planner, usual = (
-        Planner(dataset, scheduler.gpus),
-        STUDY_DEFAULTS | {"protocol": "unseen" if dataset.files else "seen"},
-    )
+    planner = Planner(dataset, scheduler.gpus)
+    usual = STUDY_DEFAULTS | {"protocol": "unseen" if dataset.files else "seen"}
     settings = planner.settings({**usual, **given})
     dataset = with_sigma(dataset, settings["maps.sigma"])
     subjects, images = np.flatnonzero(dataset.viewed.any(0)), np.flatnonzero(dataset.viewed.any(1))

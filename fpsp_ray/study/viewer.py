@@ -223,7 +223,8 @@ def personalize(
     Gaze that does not belong to those images raises `BadRecording`, unless `force`.
     """
     geometry = geometry or Geometry()
-    how = study.images, study.sizes, replace(geometry, force=force or geometry.force), columns, subject
+    geometry = replace(geometry, force=force or geometry.force)
+    how = study.images, study.sizes, geometry, columns, subject
     if isinstance(fixations, str | os.PathLike):
         found, notes = read_participant(Path(fixations), *how)
     else:
@@ -234,7 +235,7 @@ def personalize(
     points = np.column_stack([found.image, np.column_stack([found.x, found.y]) / study.sizes[found.image]])
     shots = {name: layer[:, 0] for name, layer in maps.items()} | {"points": torch.from_numpy(points).float()}
     viewer = Viewer(study, shots, notes, recording.examine(study, shots))
-    if viewer.recording.problem and not (force or geometry.force):
+    if viewer.recording.problem and not geometry.force:
         raise _refusal(viewer)
     return viewer
 

@@ -77,10 +77,8 @@ def _swap(recording: Recording) -> str:
 def check_orientation(fixations: Fixations, sizes: np.ndarray, recording: Recording, files: Sequence[Path]) -> None:
     if not len(images := chosen_images(fixations)):
         return
-    fixations, geometry = (
-        _sample(fixations[np.isin(np.arange(len(sizes)), images)[fixations.image]]),
-        recording.geometry,
-    )
+    is_chosen = np.isin(np.arange(len(sizes)), images)
+    fixations, geometry = _sample(fixations[is_chosen[fixations.image]]), recording.geometry
     flipped = replace(geometry, origin=UPSIDE_DOWN.get(geometry.origin or Origin.TOP_LEFT, Origin.BOTTOM_LEFT))
     swapped = replace(fixations, x=fixations.y, y=fixations.x)
     origin, swap = f"--origin {flipped.origin}", _swap(recording)

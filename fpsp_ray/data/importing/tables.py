@@ -32,9 +32,8 @@ SEPARATORS = "\t,;| "
 class Table:
     path: Path
     header: Header
-    cells: dict[
-        str, pa.ChunkedArray
-    ]  # by role: `encoded` names, and numbers as strings, or as floats where the file has those
+    # By role: `encoded` names, and numbers as strings, or as floats where the file has those.
+    cells: dict[str, pa.ChunkedArray]
     rows: np.ndarray  # as an editor or a spreadsheet numbers them
     sheet: str | None = None  # given only where a workbook has several tables
     separator: str | None = None
