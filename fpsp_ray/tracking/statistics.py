@@ -11,7 +11,9 @@ from fpsp_ray.pipeline.outcome import REPEATS
 from fpsp_ray.tracking.intervals import MIN_VIEWERS, ROUNDING, Scores, intervals
 from fpsp_ray.tracking.names import VALIDATION_SUFFIX, resolve
 
-METRICS = {"CC": 1, "Sim": 1, "KLdiv": -1, "NSS": 1, "AUC": 1, "IG": 1}  # the sign of an improvement
+# The sign of an improvement.
+METRICS = {"CC": 1, "Sim": 1, "KLdiv": -1, "NSS": 1, "AUC": 1, "IG": 1}
+METRICS |= {"bits": 1, "ScanMatch": 1, "MultiMatch": 1, "SED": -1}
 BETTER, WORSE, TIED = "better", "worse", "cannot be told apart"
 FEW_VIEWERS, FEW_IMAGES, UNPAIRED = "too few viewers", "too few images", "nothing to pair with"
 UNFAIR, FELL_BACK, CONTROL = "not comparable", "fell back to usm", "control"
