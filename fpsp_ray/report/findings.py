@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from fpsp_ray.pipeline.outcome import REPEATS
+from fpsp_ray.pipeline.outcome import REPEATS, Outcome
 from fpsp_ray.report import parts
-from fpsp_ray.report.contrasts import ABLATION, OTHERS, RANDOM, Contrast
+from fpsp_ray.report.contrasts import ABLATION, OTHERS, RANDOM, Contrast, contrasts
 from fpsp_ray.report.text import brief, count, listing, plain, setting, signed
-from fpsp_ray.report.view import View
+from fpsp_ray.report.view import View, views
 from fpsp_ray.tracking.intervals import MIN_IMAGES, MIN_VIEWERS, VIEWERS_ONLY
 from fpsp_ray.tracking.statistics import BETTER, FELL_BACK, FEW_IMAGES, FEW_VIEWERS, TIED, UNFAIR, UNPAIRED, WORSE
 
@@ -159,6 +159,13 @@ def headlines(view: View, contrasts: list[Contrast]) -> list[str]:
         if contrast.rival == RANDOM and view.rows["draw"].nunique() > 1:
             sentences.insert(0, claim("Choosing the images", RANDOM, contrast.pairs))
     return sentences + parts.sentences(view) + _not_comparable(view)
+
+
+def headline(outcome: Outcome) -> str:
+    """The sentence that the report opens with, as plain text."""
+    if not (found := views(outcome)):
+        return NOTHING
+    return f"{headlines(found[0], contrasts(found[0]))[0]} ({found[0].stamp})"
 
 
 def findings(view: View, contrasts: list[Contrast]) -> list[str]:
