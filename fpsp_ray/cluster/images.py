@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -25,16 +26,17 @@ BLOCK_IMAGES = 16
 
 
 class ImageWorker:
-    """Takes rows of (path, file, keys), with a key or null for each reader, and gives rows of (name, key, result)."""
+    """From blocks of (path, file, keys), with a key or None for each reader, to rows of (name, key, result)."""
 
-    def __init__(self, names: list[str], readers: list[ray.ObjectRef]) -> None:
-        self.device = worker_device()
+    def __init__(self, names: list[str], readers: list[ray.ObjectRef], blocks: list[ray.ObjectRef]) -> None:
+        self.device, self.blocks = worker_device(), blocks
         self.readers: list[tuple[str, Reader]] = list(zip(names, ray.get(readers), strict=True))
 
-    def __call__(self, block: pa.Table) -> pa.Table:
+    def __call__(self, numbers: pa.Table) -> pa.Table:
+        rows = [row for number in numbers["item"].to_pylist() for row in ray.get(self.blocks[number])]
         try:
             with repeatable(self.device):
-                return pa.Table.from_pylist(list(self._read(block.to_pylist())))
+                return pa.Table.from_pylist(list(self._read(rows)))
         except UserError as error:  # as a row, since Ray Data would bury it in tracebacks
             return pa.Table.from_pylist([{"name": "", "key": str(error), "result": b""}])
 
@@ -65,25 +67,18 @@ def read_images(
         if not wanted:
             return
         paths = list(wanted)
-        blocks: list[Any] = [
-            ray.put(
-                pa.Table.from_pylist(
-                    [
-                        {"path": str(path), "file": path.read_bytes(), "keys": [wanted[path].get(m) for m in models]}
-                        for path in paths[start : start + BLOCK_IMAGES]
-                    ]
-                )
-            )
-            for start in range(0, len(paths), BLOCK_IMAGES)
-        ]
+        rows = ({"path": str(p), "file": p.read_bytes(), "keys": [wanted[p].get(m) for m in models]} for p in paths)
+        # The files wait in the object store, which can spill to disk, and the dataset holds their blocks' numbers.
+        blocks = [ray.put(list(islice(rows, BLOCK_IMAGES))) for _ in paths[::BLOCK_IMAGES]]
         for stage in stages:
             ship(stage.function)
         names = [name for name, _ in models]
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         # The actors decode the files themselves: a reading stage of its own would starve behind them.
-        results: Any = ray.data.from_arrow_refs(blocks).map_batches(
+        numbers = ray.data.from_items(list(range(len(blocks))), override_num_blocks=len(blocks))
+        results: Any = numbers.map_batches(
             ImageWorker,
-            fn_constructor_args=(names, [ray.put(cache.reader(stage)) for stage in models.values()]),
+            fn_constructor_args=(names, [ray.put(cache.reader(stage)) for stage in models.values()], blocks),
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=min(workers, len(blocks)), max_size=workers),

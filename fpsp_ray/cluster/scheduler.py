@@ -21,7 +21,7 @@ from fpsp_ray.pipeline.stages import ImagePass, Stage
 if TYPE_CHECKING:
     from fpsp_ray.cluster.stages import Builder
 
-FEW_STAGES = 3  # that train nothing, and are built sooner than Ray starts
+FEW_STAGES = 6  # that train nothing, and are built here sooner than workers can import torch
 START_SECONDS = 5  # for Ray, Tune and a worker's imports
 # Roughly: to score one map, and to make the layers behind one pool viewer's map.
 SCORE_SECONDS, LAYER_SECONDS = 1e-6, 1e-4
@@ -91,15 +91,16 @@ class RayScheduler(Scheduler):
 
     def _build(self, stages: list[Stage], report: Report) -> dict[str, str]:
         passes = [stage for stage in stages if isinstance(stage, ImagePass)]
-        is_light = len(stages) <= FEW_STAGES and not passes and not any(stage.trains for stage in stages)
-        if is_light and self._may_run_here([stage.function for stage in stages]):
+        light = [stage for stage in stages if not (stage.trains or stage.on_gpu or stage in passes)]
+        here = light if len(light) <= FEW_STAGES and self._may_run_here([stage.function for stage in light]) else []
+        if len(here) == len(stages):
             return super()._build(stages, report)
         scratch = self._connect()
         from fpsp_ray.cluster.stages import Builder
 
         on_gpu = [stage for stage in stages if stage.on_gpu and stage not in passes]
         share = self._gpu_share(sum(stage.trains for stage in on_gpu) or len(on_gpu))
-        with Builder(stages, self.cache, report, self.capacity.cpus, share, scratch) as builder:
+        with Builder(stages, here, self.cache, report, self.capacity.cpus, share, scratch) as builder:
             builder.step(0)
             if passes:
                 self._read_images(passes, builder)

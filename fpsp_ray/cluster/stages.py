@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from fpsp_ray.cluster.sharing import Shared, pack, ship, unpack
 from fpsp_ray.cluster.workers import RETRIES, Trainer, compute_task, start_monitor, train_in_parallel
+from fpsp_ray.core.declarations import Job
 from fpsp_ray.pipeline.cache import CHECKPOINT, Cache
 from fpsp_ray.pipeline.failures import Failure, cause
 from fpsp_ray.pipeline.scheduler import Report
@@ -32,13 +33,24 @@ def failure_of(error: BaseException) -> str:
 
 
 class Builder(ExitStack):
-    """Takes stages with their inputs first. `step` until none is `unbuilt`; `failures` has the causes by key."""
+    """Takes stages with their inputs first. `step` until none is `unbuilt`; `failures` has the causes by key.
+
+    Those that are listed in `here` are computed in this process.
+    """
 
     def __init__(
-        self, stages: list[Stage], cache: Cache, report: Report, cpus: int, share: float, scratch: Path
+        self,
+        stages: list[Stage],
+        here: list[Stage],
+        cache: Cache,
+        report: Report,
+        cpus: int,
+        share: float,
+        scratch: Path,
     ) -> None:
         super().__init__()
         self.cache, self.report, self.cpus, self.share, self.scratch = cache, report, cpus, share, scratch
+        self.here = here
         self.unbuilt = {stage.key: stage for stage in stages}
         self.failures: dict[str, str] = {}
         self.running: dict[ray.ObjectRef, tuple[Stage, Any]] = {}
@@ -52,16 +64,21 @@ class Builder(ExitStack):
         self._follow()
         spare = {}  # an actor goes straight on to the next training or ends, since an idle one would hold its CPU
         for call in finished:
-            stage, actor = self.running.pop(call)
-            spare[stage.on_gpu] = actor
-            self._collect(stage, call)
+            ended, actor = self.running.pop(call)
+            spare[ended.on_gpu] = actor
+            self._collect(ended, call)
         before = len(self.unbuilt)
-        for stage in sorted(self.unbuilt.values(), key=lambda stage: not stage.trains):
-            busy = sum(one.workers for one, _ in self.running.values())
-            if busy < self.cpus and self._is_ready(stage) and self._lock(stage):
-                self._start(stage, spare)
+        while stage := self._next():
+            self._start(stage, spare)
         if not self.running and len(self.unbuilt) == before > 0:  # another sweep is building what is left
             time.sleep(seconds)
+
+    def _next(self) -> Stage | None:
+        """A stage that can start now, with its lock taken. Trainings go first, as they take longest."""
+        if sum(stage.workers for stage, _ in self.running.values()) >= self.cpus:
+            return None
+        waiting = sorted(self.unbuilt.values(), key=lambda stage: not stage.trains)
+        return next((stage for stage in waiting if self._is_ready(stage) and self._lock(stage)), None)
 
     def _is_ready(self, stage: Stage) -> bool:
         waits = stage.key in self._locks or any(source.key in self.unbuilt for source in stage.inputs.stages)
@@ -80,6 +97,8 @@ class Builder(ExitStack):
         failed = [self.failures[source.key] for source in stage.inputs.stages if source.key in self.failures]
         if failed or self.cache.has(stage):
             return self._finish(stage, *failed[:1])
+        if stage in self.here:
+            return self._compute_here(stage)
         ship(stage.function)
         sent, gpus, actor = replace(stage, inputs=stage.inputs.map(self._shared)), self.share * stage.on_gpu, None
         if self._monitor and (checkpoint := self.cache.read(CHECKPOINT, stage.key)):
@@ -94,7 +113,17 @@ class Builder(ExitStack):
                 call = actor.train.remote(sent, self._monitor)
         except TypeError as error:  # it holds something that cannot be pickled
             return self._finish(stage, f"{stage.name} cannot be sent to a worker. {cause(error)}")
-        self.running[call] = stage, actor
+        # Nobody collects a training while the readers wait for a CPU. With no handle kept, its actor ends by itself.
+        is_reading = any(isinstance(other, ImagePass) for other in self.unbuilt.values())
+        self.running[call] = stage, None if is_reading else actor
+
+    def _compute_here(self, stage: Stage) -> None:
+        try:
+            tensors = stage.compute(self.cache.get, Job())
+        except Exception as error:
+            return self._finish(stage, cause(error))
+        self.cache.keep(stage, tensors)
+        self._finish(stage)
 
     def _collect(self, stage: Stage, call: ray.ObjectRef) -> None:
         try:

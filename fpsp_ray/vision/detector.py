@@ -100,7 +100,9 @@ class _Detector:
 
     def _predict(self, images: list[np.ndarray]) -> list[Any]:
         """Of images with one shape. A batch is filled up with copies, because rounding depends on its size."""
-        bgr = [np.ascontiguousarray(image[..., ::-1]) for image in images]
+        import cv2
+
+        bgr = [cv2.cvtColor(image, cv2.COLOR_RGB2BGR) for image in images]
         bgr += bgr[-1:] * (self.batch - len(images))
         results = self.model.predict(bgr, device=self.device, conf=self.confidence, max_det=MAX_BOXES, verbose=False)
         # Past its time limit, NMS leaves the rest of a batch without boxes, and only warns.

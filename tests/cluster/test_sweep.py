@@ -185,3 +185,10 @@ def test_ais_on_real_detections_reads_each_image_once(osie, shared, tmp_path):
     expected = {"1001.jpg": {66}, "1002.jpg": {0, 62}}  # in COCO, a keyboard; a person and a tv
     assert expected.keys() & classes.keys()
     assert all(expected[name] <= set(classes[name]) for name in expected.keys() & classes.keys())
+
+
+def test_images_are_read_though_trainings_had_taken_every_cpu(stored, blank_mlflow, tmp_path):
+    shutil.copytree(blank_mlflow, tmp_path / "fpsp-runs")
+    two_trainings = "method=fpsp", "tau=0", "shots=3", "train.rate=0.001,0.002"
+    arguments = "sweep", "tau", "--data", stored, *two_trainings, "selection=isvf"
+    assert "3 scored" in fpsp(*arguments, cwd=tmp_path, RAY_OVERRIDE_RESOURCES='{"CPU": 1}')
