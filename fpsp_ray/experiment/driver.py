@@ -2,7 +2,6 @@
 
 import shlex
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -110,7 +109,7 @@ def _draw(outcome: Outcome, results: Results, scheduler: Scheduler, folder: Path
     from fpsp_ray.report.single import publish  # matplotlib is slow to import
 
     try:
-        outcome = replace(outcome, exhibit=exhibit(results, scheduler.cache))
+        outcome.exhibit.update(exhibit(outcome, results, scheduler.cache))
     except (Exception, SystemExit) as error:  # it calls the methods again, and the scores are safe already
         err.print(f"The report has no example maps. {cause(error)}", style="yellow")
     outcome.save(folder)
@@ -122,7 +121,7 @@ def _conclude(outcome: Outcome, scheduler: Scheduler, logbooks: list[Logbook], f
     show(outcome)
     failed, reused = len(scheduler.failures), len(scheduler.records) - scheduler.scored
     out.print(f"\nRuns:    {scheduler.scored:,} scored, {reused:,} reused, {failed:,} failed")
-    out.print(f"Files:   {folder}/ (report.html, results.parquet, summary.csv)")
+    out.print(f"Files:   {folder}/ (report.html, results.parquet, summary.csv, figures/)")
     added = sum(logbook.added for logbook in logbooks)
     out.print(f"MLflow:  {added:,} runs added. Open it with: fpsp ui --workdir {shlex.quote(str(workdir))}")
     errors = [f"{count:,} run(s) failed. {why}" for why, count in Counter(scheduler.failures.values()).items()]

@@ -13,15 +13,18 @@ from fpsp_ray.data.images import read_image
 from fpsp_ray.experiment.results import Results
 from fpsp_ray.pipeline.cache import Cache
 from fpsp_ray.pipeline.evaluate import Run, fit_viewers, predicted, ranked
+from fpsp_ray.pipeline.outcome import Outcome
+from fpsp_ray.report.findings import named_runs
+from fpsp_ray.report.view import views
 
-METHODS, IMAGES, VIEWERS, SELECTED = 4, 3, 3, 10
+IMAGES, VIEWERS, SELECTED = 3, 3, 10
 PHOTO = 180, 240
 
 
 @repeatable(torch.device("cpu"))
-def exhibit(results: Results, cache: Cache) -> dict[str, np.ndarray]:
+def exhibit(outcome: Outcome, results: Results, cache: Cache) -> dict[str, np.ndarray]:
     """`Outcome.exhibit`. It is left out rather than trained for again."""
-    runs, dataset = _examples(results), results.dataset
+    runs, dataset = _examples(outcome, results), results.dataset
     if not runs or cache.missing(stage for run in runs for stage in (*run.stages, run.usm)):
         return {}
     first, rows = runs[0], slice(IMAGES)
@@ -32,6 +35,7 @@ def exhibit(results: Results, cache: Cache) -> dict[str, np.ndarray]:
         "truth": first.inputs["truth"].scenes(cache.get).take(rows)["gaze"][:, :VIEWERS].transpose(0, 1).numpy(),
         "predicted": np.stack([_predicted(run, cache) for run in runs]),
     }
+    first = next((run for run in runs if run.ranking), first)
     if first.ranking:
         chosen = ranked(first.ranking, 0, cache.get)[: min(SELECTED, first.used["shots"])]
         images = first.split.train[chosen.numpy()]
@@ -44,20 +48,23 @@ def exhibit(results: Results, cache: Cache) -> dict[str, np.ndarray]:
     return pictures
 
 
-def _examples(results: Results) -> list[Run]:
-    """For each method on the first split, the most shots and the highest τ without a fallback. Scores play no part."""
-    runs = [run for run in results.grid.runs.values() if run.key in results.records]
-    first = [run for run in runs if run.inputs["truth"].keys == runs[0].inputs["truth"].keys]
-    by_method: dict[str, list[Run]] = {}
-    for run in first:
-        if run.used["method"] != "usm" and run.used.get("fit") != "other":
-            by_method.setdefault(run.used["method"], []).append(run)
-    chosen = []
-    for own in by_method.values():
-        own = [run for run in own if run.used.get("selection") == own[0].used.get("selection")]
-        own = [run for run in own if not any(one["fallback"] for one in results.records[run.key]["viewers"])] or own
-        chosen.append(max(own, key=lambda run: (run.used.get("shots", 0), run.used.get("tau", 0))))
-    return sorted(chosen, key=lambda run: run.ranking is None)[:METHODS]
+def _examples(outcome: Outcome, results: Results) -> list[Run]:
+    """The runs that the report's opening names under each protocol, all on one split, and their controls."""
+    found = views(outcome)
+    found = [view for view in found if view.validation == found[0].validation]
+    by_label: dict[str, list[Run]] = {}
+    for run in results.grid.runs.values():
+        if run.key in results.records and (run.used["fold"] is not None) == found[0].validation:
+            by_label.setdefault(results.label(run), []).append(run)
+    labels = [view.configurations[label] for view in found for label in named_runs(view)]
+    named = [run for label in dict.fromkeys(labels) for run in by_label[label]]
+    chosen: dict[str, Run] = {}
+    for run in named:
+        if run.inputs["truth"].keys == named[0].inputs["truth"].keys:
+            chosen.setdefault(results.label(run), run)
+    runs = list(chosen.values())
+    controls = dict.fromkeys(results.grid.controls[run.key] for run in runs)
+    return runs + [results.grid.runs[key] for key in list(controls)[1:]]
 
 
 def _predicted(run: Run, cache: Cache) -> np.ndarray:

@@ -9,8 +9,9 @@ from pathlib import Path
 from fpsp_ray.console import err
 from fpsp_ray.errors import UserError
 from fpsp_ray.experiment.workdir import remember
-from fpsp_ray.files import check_outputs, foreign, new_folder
-from fpsp_ray.pipeline.outcome import FILES, REPORT_FILES, Outcome
+from fpsp_ray.files import LEDGER, check_outputs, foreign, new_folder
+from fpsp_ray.pipeline.outcome import FIGURES, FILES, REPORT_FILES, Outcome
+from fpsp_ray.report import figure_files
 
 NAMES = *FILES, *REPORT_FILES
 
@@ -27,6 +28,7 @@ def _held(folder: Path) -> tuple[str, str] | None:
 def output_folder(out: Path | None, workdir: Path, sweep: str, dataset: str) -> Path:
     """Refuses, before any work, a folder that holds the user's files under our names, or another sweep."""
     folder = out or workdir / "results" / re.sub(r"[^\w.-]+", "_", f"{sweep}-{dataset}")
+    figure_files.check(folder, "--out")
     if not (held := _held(folder)):
         check_outputs(folder, NAMES, "--out")
     elif out and held != (sweep, dataset):
@@ -40,7 +42,7 @@ def save(outcome: Outcome, folder: Path, workdir: Path) -> bool:
         earlier = Outcome.load(folder)
     except UserError:
         earlier = None
-    if earlier and _same(earlier, outcome) and all((folder / name).exists() for name in NAMES):
+    if earlier and _same(earlier, outcome) and all((folder / name).exists() for name in (*NAMES, FIGURES)):
         return False
     if not _held(folder):
         check_outputs(folder, NAMES, "--out")
@@ -48,6 +50,7 @@ def save(outcome: Outcome, folder: Path, workdir: Path) -> bool:
         _keep(folder)
     for name in (*REPORT_FILES, *(path.name for path in foreign(folder, FILES))):
         (folder / name).unlink(missing_ok=True)
+    figure_files.remove(folder)
     outcome.save(folder)
     remember(workdir, folder)
     return True
@@ -74,7 +77,12 @@ def _within(earlier: Outcome, outcome: Outcome) -> bool:
 def _keep(folder: Path) -> None:
     kept = next(path for n in itertools.count(1) if not (path := folder / "earlier" / str(n)).exists())
     with new_folder(kept, "sweep.json") as aside:
-        for name in NAMES:
+        for name in (*NAMES, *figure_files.ours(folder)):
             if (folder / name).is_file():
-                shutil.copy2(folder / name, aside)
+                (aside / name).parent.mkdir(exist_ok=True)
+                shutil.copy2(folder / name, aside / name)
+    # The copies keep the record that the originals had, so that a file which the user changed is still theirs.
+    (kept / LEDGER).unlink()
+    if (folder / LEDGER).is_file():
+        shutil.copy2(folder / LEDGER, kept)
     err.print(f"The results that were in {folder} are kept in {kept}.")

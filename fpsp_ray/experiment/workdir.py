@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from fpsp_ray.errors import UserError
 from fpsp_ray.files import clear_partials
+from fpsp_ray.pipeline.outcome import FIGURES
 
 FOLDERS = "folders.txt"  # output folders outside the workdir, one to a line
 ENTRY = "[0-9a-f]" * 32 + ".safetensors"
@@ -50,7 +51,7 @@ def sweeps(workdir: Path) -> Iterator[dict[str, Any]]:
                 "data": about["dataset"] + " (simulated)" * about["simulated"],
                 "runs": len(about["details"]),
                 "written": time.strftime("%Y-%m-%d %H:%M", time.localtime(file.stat().st_mtime)),
-                "bytes": size(file.parent.iterdir()),
+                "bytes": size([*file.parent.iterdir(), *file.parent.glob(f"{FIGURES}/*")]),
                 "folder": file.parent,
             }
 

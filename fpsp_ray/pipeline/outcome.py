@@ -16,6 +16,7 @@ from fpsp_ray.pipeline.migration import from_format_1
 FORMAT = 2
 FILES = "results.parquet", "exhibit.npz", "splits.json", "sweep.json"
 REPORT_FILES = "summary.csv", "summary.tex", "report.html"
+FIGURES = "figures"  # a folder
 REPEATS = ("seed", "fold", "draw", "test.subject")  # settings that repeat a configuration, and do not make a new one
 
 
@@ -59,6 +60,7 @@ class Outcome:
     # Examples from one split. Photos are stretched to one shape, and absent without images; aspects are width/height.
     #   labels (R,), subjects (V,), images (k,), aspects (k,), photos (k, h, w, 3), usm (k, H, W),
     #   truth (V, k, H, W; zero if missing), predicted (R, V, k, H, W)
+    # `usm` is the first label's. That of another protocol is among the labels.
     # and, if some run selects images: selection (), selected_images (c,), selected_aspects, selected_photos,
     #   selected_usm, selected_boxes (c, B, 5; as the `boxes` layer, absent if unused)
     exhibit: dict[str, np.ndarray] = field(default_factory=dict)

@@ -1,20 +1,23 @@
 """What a page is made of: sections of figures and tables."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pandas as pd
 
-from fpsp_ray.report.text import csv, latex
+from fpsp_ray.report import latex
+from fpsp_ray.report.text import csv
 
-ROWS_PER_FLOAT = 40
-SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+COLUMN, TWO_COLUMNS = 3.3, 7.0  # the widths of a figure in a paper, in inches
 
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    title: str
+    title: str  # heads it on the page and names its files, and is not drawn in it
     caption: str
-    svg: str  # carries its own title and stamp, so that they go with it into a talk
+    svg: str  # carries its stamp, so that its data is named wherever it goes
+    pdf: Callable[[], bytes]  # drawn only if it is written to disk
+    wide: bool = False  # two columns of a paper
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,25 +28,14 @@ class Table:
     shown: pd.DataFrame  # formatted text
     values: pd.DataFrame  # the same rows, unrounded
     folded: bool = False
+    typeset: "Table | None" = None  # what a paper gets in its place
 
     def csv(self) -> str:
         return csv(self.values.assign(source=self.stamp))
 
     def latex(self) -> str:
-        """`booktabs` floats, each short enough for a page."""
-        rows = [" & ".join(map(latex, row)) + r" \\" for row in [self.shown.columns, *self.shown.to_numpy()]]
-        lines = []
-        for start in range(1, len(rows), ROWS_PER_FLOAT):
-            caption = f"{self.title}{' (continued)' * (start > 1)}: {self.stamp}. {self.caption}"
-            lines += [
-                r"\begin{table}[htbp]",
-                r"\centering\footnotesize",
-                rf"\caption{{{latex(caption)}}}",
-                SHRINK_TO_FIT,
-            ]
-            lines += [rf"\begin{{tabular}}{{l{'r' * (self.shown.shape[1] - 1)}}}", r"\toprule", rows[0], r"\midrule"]
-            lines += [*rows[start : start + ROWS_PER_FLOAT], r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""]
-        return "\n".join(["% Needs \\usepackage{booktabs,graphicx}.", *lines])
+        table = self.typeset or self
+        return latex.floats(table.title, f"{table.stamp}. {table.caption}", table.shown)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,16 +3,18 @@
 import hashlib
 import itertools
 import json
-import textwrap
 from pathlib import Path
 
 import pandas as pd
 
 from fpsp_ray.pipeline.outcome import Outcome
-from fpsp_ray.report import charts, page, tables
+from fpsp_ray.report import charts, page, tables, terms
 from fpsp_ray.report.blocks import Figure, Section
-from fpsp_ray.report.findings import NOTHING, cautions, claim, findings, gains
-from fpsp_ray.report.forests import KEY, MOST_ROWS
+from fpsp_ray.report.cautions import cautions
+from fpsp_ray.report.claims import claim, gains
+from fpsp_ray.report.findings import NOTHING, findings
+from fpsp_ray.report.forests import GAIN, KEY
+from fpsp_ray.report.naming import readable
 from fpsp_ray.report.text import brief, listing, plain
 from fpsp_ray.report.view import View, views
 from fpsp_ray.tracking.statistics import DIVIDING, differences
@@ -25,22 +27,18 @@ PAIRING = (
 
 
 def _figure(found: list[Named]) -> list[Figure]:
-    each = max(1, MOST_ROWS // max(1, len(found)))
-    rows = [(name, view, label) for name, view in found for label in view.featured[:each]][:MOST_ROWS]
+    rows = [(name, view, label) for name, view in found for label in view.featured]
     if not rows:
         return []
-    (panel,) = charts.panels(charts.forest_height(len(rows)) + 0.3 * len(rows), 1)
-    charts.forest(panel, pd.concat([gains(view, [label]) for _, view, label in rows]), "Gain in CC over usm")
-    stamps = [textwrap.fill(view.stamp, 60) for _, view, _ in rows]
-    names = [f"{brief(name, 24)}: {brief(view.names[label], 70)}" for name, view, label in rows]
-    panel.set_yticks(range(len(rows)), [f"{name}\n{stamp}" for name, stamp in zip(names, stamps, strict=True)])
+    names = [f"{brief(name, 24)}: {readable(view, label)}\n{view.source}" for name, view, label in rows]
+    panel = charts.forest(pd.concat([gains(view, [label]) for _, view, label in rows]), names, GAIN)
     covered: dict[str, dict[str, None]] = {}
     for name, view, _ in rows:
         covered.setdefault(view.interval, {})[name] = None
     kinds = [kind + f" ({listing(list(names))})" * (len(covered) > 1) for kind, names in covered.items()]
     key = KEY.format(", or over ".join(kinds))
-    caption = f"Up to {each} methods a sweep, at reference settings chosen without regard to score. {key}"
-    return [charts.finish(panel, "Gains side by side", "Each against the usm of its own sweep", caption)]
+    caption = f"Each method is at its reference settings, which are chosen without regard to score. {key}"
+    return [charts.finish(panel, "Gains side by side", "Each against the USM of its own sweep", caption)]
 
 
 def _rows(sweep: str, view: View) -> pd.DataFrame:
@@ -80,7 +78,7 @@ def _pairing(first: Named, second: Named) -> Section:
     # Gains are compared, because the two sweeps' controls may differ.
     gaps = named.join(differences(rows, named["label"].tolist(), named["other"].tolist(), of_gains=True))
     gaps = gaps[gaps["viewers"] > 0]
-    sentences = [claim(row["label"], plain(row["other"]), gaps.loc[[index]]) for index, row in gaps.iterrows()]
+    sentences = [claim(row["label"], plain(row["other"]), row) for _, row in gaps.iterrows()]
     return Section(
         title, [tables.gaps(title, ours.source, gaps, "gain in CC over usm")] if sentences else [], sentences
     )
@@ -102,9 +100,10 @@ def publish_comparison(outcomes: dict[str, Outcome], folder: Path) -> Path:
         scores,
         [side_by_side, *pairings, Section("Scores", [*scores])],
         title=f"Comparison of {', '.join(outcomes)}",
-        description=PAIRING,
+        description=PAIRING * (len({outcome.dataset for outcome in outcomes.values()}) > 1),
         simulated=all(outcome.simulated for outcome in outcomes.values()),
-        findings=[(f"{plain(name)} · {view.stamp}", findings(view, [])) for name, view in found],
+        findings=[(f"{plain(name)} · {view.stamp}", findings(view)) for name, view in found],
+        terms=terms.first_met([view for _, view in found]),
         notes=cautions([view for _, view in found], notes),
         provenances={name: outcome.provenance for name, outcome in outcomes.items()},
     )

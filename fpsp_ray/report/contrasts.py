@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import pandas as pd
 
 from fpsp_ray.report.text import plain, setting
-from fpsp_ray.report.view import View
+from fpsp_ray.report.view import MOST_VIEWS, View
 from fpsp_ray.tracking.statistics import FELL_BACK, UNFAIR, differences
 
 ABLATION, OTHERS, RANDOM = "the full method", "the other methods", "random selection"
@@ -83,6 +84,7 @@ def _declared(view: View, who: pd.Series) -> Iterator[Contrast]:
         yield _contrast(view, title, plain(rival), pairs, who, charted=axis != "method")
 
 
+@lru_cache(maxsize=MOST_VIEWS)
 def contrasts(view: View) -> list[Contrast]:
     method = view.summary["method"].mask(view.summary.index == view.winner, view.winner)
     random, no_shots = matched(view, "selection", "random"), matched(view, "shots", "0")
@@ -96,3 +98,7 @@ def contrasts(view: View) -> list[Contrast]:
         _contrast(view, "The viewer's fit against another's", "another viewer's fit", swapped, method),
     ]
     return [contrast for contrast in found if len(contrast.pairs)]
+
+
+def against(view: View, rival: str) -> Contrast | None:
+    return next((contrast for contrast in contrasts(view) if contrast.rival == rival), None)

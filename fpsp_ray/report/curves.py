@@ -8,152 +8,175 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from fpsp_ray.report import charts
+from fpsp_ray.report.answers import shots
 from fpsp_ray.report.blocks import Figure, Section
+from fpsp_ray.report.findings import answers
+from fpsp_ray.report.naming import in_words, printed, readable, symbol
 from fpsp_ray.report.text import listing, number
-from fpsp_ray.report.view import View, thin
-from fpsp_ray.tracking.statistics import BETTER, WORSE
+from fpsp_ray.report.view import FEWEST_POINTS, View
+from fpsp_ray.tracking.statistics import BETTER, METRICS, WORSE
 
-AXES = {"tau": "threshold τ", "shots": "images shown, C"}
-FEWEST_POINTS = 3  # two values are a comparison, which a forest plot shows better
-MOST_CURVES, MOST_POINTS, MOST_MAPPED = 4, 50, 3
+AXES = {"tau": ("τ", "Threshold τ"), "shots": ("the number of images", "Images shown, C")}  # in a title; on an axis
+MOST_AXES, MOST_DIVIDED, MOST_SERIES, MOST_BANDS, MOST_MARKERS = 4, 3, 8, 2, 30
+APART = 0.009  # series are set this share of the axis apart
 
-
-def _numbers(view: View, labels: pd.Index, axis: str) -> pd.Series:
-    """The labels that have a number on `axis`, and that number, in its order."""
-    numbers = pd.to_numeric(view.settings.loc[labels, axis], errors="coerce")
-    return numbers[np.isfinite(numbers)].sort_values(kind="stable")
+Series = dict[str, pd.Series]  # for each curve's name, its labels and their numbers
 
 
-def _held(view: View, labels: pd.Index, anchor: str, free: list[str]) -> str:
-    used = view.settings.loc[anchor]
-    fixed = [f"{axis}={used[axis]}" for axis in view.varying(labels) if axis not in free and used[axis]]
-    return f" Held at {listing(fixed)}." if fixed else ""
+def _words(axis: str) -> tuple[str, str]:
+    return AXES.get(axis, (axis, symbol(axis)))
 
 
-def _draws(view: View, panel: Axes, x: pd.Series, metric: str) -> Any:
-    """The range of the draws' mean gains, or None for a single draw."""
-    rows = view.rows[view.rows["label"].isin(x.index)]
-    if rows["draw"].nunique() < 2:
-        return None
-    means = rows.groupby(["label", "draw", "subject"])[f"{metric}_gain"].mean().groupby(["label", "draw"]).mean()
-    reach = means.groupby("label").agg(["min", "max"]).reindex(x.index)
-    return panel.fill_between(x, reach["min"], reach["max"], color=charts.GREY, alpha=0.25, linewidth=0)
+def _held(view: View, methods: list[str], free: list[str]) -> str:
+    held = [f"{method} at {settings}" for method in methods if (settings := view.held(method, free))]
+    return f" Held fixed: {'; '.join(held)}." if held else ""
 
 
-def _gain(view: View, panel: Axes, series: dict[str, pd.Series], colours: list[str], metric: str) -> dict[str, Any]:
-    marks = {}
-    for index, ((name, x), colour) in enumerate(zip(series.items(), colours, strict=True)):
-        mean, low, high = (view.summary.loc[x.index, f"{metric}_gain{end}"] for end in ("", "_low", "_high"))
-        if len(series) == 1:
-            panel.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
-        else:  # bands would hide each other, so intervals are bars, set a little apart
-            scale = panel.xaxis.get_transform()
-            step = 0.007 * np.ptp(scale.transform(pd.concat(series.values()).to_numpy(float)))
-            beside = scale.inverted().transform(
-                scale.transform(x.to_numpy(float)) + step * (index - (len(series) - 1) / 2)
-            )
-            panel.vlines(beside, low, high, color=colour, alpha=0.45, linewidth=1.1)
-        (marks[name],) = panel.plot(x, mean, "o-", color=colour, markersize=4, linewidth=1.8)
-        if band := _draws(view, panel, x, metric):
-            marks["range of the random draws"] = band
-    panel.set_title(f"Gain in {metric} over usm" if metric != "KLdiv" else "Change in KLdiv (↓ better)")
-    return {**marks, "usm": charts.zero(panel)}
-
-
-def _scale(panel: Axes, axis: str, x: pd.Series, ticks: int) -> None:
-    panel.set_xlabel(AXES.get(axis, axis))
+def _panel(axis: str, series: Series) -> Axes:
+    panel, x = charts.panel(), pd.concat(series.values())
+    panel.set_xlabel(_words(axis)[1])
     if axis != "tau" and x.min() > 0 and x.max() >= 20 * x.min():
         panel.set_xscale("log")
         levels = np.unique(x)
-        wanted = np.log(np.geomspace(levels[0], levels[-1], ticks))
+        wanted = np.log(np.geomspace(levels[0], levels[-1], 7 if levels[0] >= 0.1 else 4))
         places = np.unique(levels[np.abs(np.log(levels) - wanted[:, None]).argmin(1)])
         panel.set_xticks(places, [f"{place:g}" for place in places])
         panel.xaxis.set_minor_locator(NullLocator())
+    return panel
 
 
-def _series(view: View, labels: pd.Index, axis: str, split: list[str], method: str) -> dict[str, pd.Series]:
-    x = _numbers(view, labels, axis)
-    values = view.settings.loc[labels, split[0]] if split else pd.Series(method, labels)
-    prefix = f"{split[0]}=" if split and split != ["selection"] else ""
-    levels = pd.Index(values[labels.isin(x.index)].unique())
-    lines = {prefix + level: x[values[x.index] == level] for level in thin(levels, len(charts.PALETTE))}
-    return {name: line[thin(line.index, MOST_POINTS)] for name, line in lines.items()}
+def _apart(panel: Axes, series: Series) -> list[np.ndarray]:
+    """Where each series is drawn: a little to the side of the next, so that curves that coincide all show."""
+    scale = panel.xaxis.get_transform()
+    step = APART * np.ptp(scale.transform(pd.concat(series.values()).to_numpy(float)))
+    shifts = step * (np.arange(len(series)) - (len(series) - 1) / 2)
+    places = (scale.transform(x.to_numpy(float)) + shift for x, shift in zip(series.values(), shifts, strict=True))
+    return list(map(scale.inverted().transform, places))
 
 
-def _curve(view: View, method: str, axis: str) -> Figure | None:
-    labels = view.methods[method]
-    anchor = view.reference(labels)
-    line = view.along(labels, [axis], anchor)
-    if _numbers(view, line, axis).nunique() < FEWEST_POINTS:
-        return None
-    crossed = [other for other in view.varying(labels) if other != axis]
-    split = [other for other in crossed if len(view.along(labels, [axis, other], anchor)) > len(line) + 1][:1]
-    plane = view.along(labels, [axis, *split], anchor)
-    series = _series(view, plane, axis, split, method)
-    colours = [
-        charts.GREY if name == "random" else colour for name, colour in zip(series, charts.PALETTE, strict=False)
-    ]
+def _lines(view: View, panel: Axes, series: Series, column: str) -> dict[str, Any]:
+    """With intervals, if `column` has them."""
+    marks = {}
+    for index, ((name, x), places) in enumerate(zip(series.items(), _apart(panel, series), strict=True)):
+        rows, look = view.summary.loc[x.index], charts.look(index)
+        dashes, every = charts.DASHES[index % len(charts.DASHES)], -(-len(x) // MOST_MARKERS)
+        (marks[name],) = panel.plot(places, rows[column], linestyle=dashes, markevery=every, **look)
+        if f"{column}_low" in rows:
+            bounds = places, rows[f"{column}_low"], rows[f"{column}_high"]
+            if len(series) <= MOST_BANDS:
+                panel.fill_between(*bounds, color=look["color"], alpha=0.14, linewidth=0)
+            else:
+                panel.vlines(*bounds, color=look["color"], alpha=0.4, linewidth=0.6)
+    return marks
 
-    main, *sides = charts.panels(3.7, 2.1, 1, 1)
-    for panel in (main, *sides):
-        _scale(panel, axis, pd.concat(series.values()), 7 if panel is main else 3)
-    marks = _gain(view, main, series, colours, "CC")
-    stands_in = view.summary["method"].map(view.stand_ins) == method
-    controls = stands_in | (view.where("shots", "0") & view.where("method", method))
-    level = view.along(view.summary.index[controls], ["method", "shots"], anchor)[:2] if axis in AXES else []
-    for label, dashes in zip(level, ("--", ":"), strict=False):
-        marks[view.names[label]] = main.axhline(view.summary.at[label, "CC_gain"], color=charts.INK, ls=dashes, lw=1)
+
+def _draws(view: View, panel: Axes, series: Series, metric: str) -> dict[str, Any]:
+    """The range of the draws' mean gains, around each curve that has several."""
+    marks = {}
+    for x in series.values():
+        rows = view.rows[view.rows["label"].isin(x.index)]
+        if rows["draw"].nunique() > 1:
+            by_viewer = rows.groupby(["label", "draw", "subject"])[f"{metric}_gain"].mean()
+            reach = by_viewer.groupby(["label", "draw"]).mean().groupby("label").agg(["min", "max"]).reindex(x.index)
+            band = panel.fill_between(x, reach["min"], reach["max"], color=charts.GREY, alpha=0.25, linewidth=0)
+            marks["range of the draws"] = band
+    return marks
+
+
+def _gain(view: View, axis: str, series: Series, level: list[str], metric: str, title: str, held: str) -> Figure:
+    """`level` are labels that do not vary along the axis, and are drawn as level lines."""
+    panel = _panel(axis, series)
+    marks = _lines(view, panel, series, f"{metric}_gain") | _draws(view, panel, series, metric)
+    for index, label in enumerate(level, len(series)):
+        gain, colour = view.summary.at[label, f"{metric}_gain"], charts.look(index)["color"]
+        marks[readable(view, label)] = panel.axhline(gain, color=colour, linestyle=(index, (2, 2)), linewidth=1.5)
+    marks["USM"] = charts.zero(panel)
     if axis == "tau":
-        marks["the default τ"] = main.axvline(view.outcome.defaults["tau"], color=charts.GREY, linestyle=":")
-        for panel, column in zip(sides, ("fallback", "neighbours"), strict=True):
-            charts.zero(panel)
-            for x, colour in zip(series.values(), colours, strict=True):
-                panel.plot(x, view.summary.loc[x.index, column], "o-", color=colour, markersize=3)
-        sides[0].set(title="Viewers who fell back to usm", ylim=(-0.04, 1.04))
-        sides[0].yaxis.set_major_formatter(PercentFormatter(1))
-        sides[1].set_title("Neighbours blended")
-    else:
-        for panel, metric in zip(sides, ("Sim", "KLdiv"), strict=True):
-            _gain(view, panel, series, colours, metric)
-    charts.legend(main, marks)
-    caption = f"{'Bars' if len(series) > 1 else 'Bands'} in the line's colour are 95% intervals over {view.interval}."
-    caption += " An even sample of the rows is drawn." * (sum(map(len, series.values())) < len(plane))
-    caption += _held(view, labels, anchor, [axis, *split])
-    return charts.finish(main, f"{method}: gain against {AXES.get(axis, axis)}", view.stamp, caption)
+        marks["default τ"] = panel.axvline(view.outcome.defaults["tau"], color=charts.GREY, ls=":", lw=0.8)
+    panel.set_ylabel(f"Gain in {metric} over USM" if METRICS[metric] > 0 else f"Change in {metric} (lower is better)")
+    charts.legend(panel, marks)
+    caption = f"{'Bands' if len(series) <= MOST_BANDS else 'Bars'} are 95% intervals over {view.interval}."
+    caption += " Curves are set slightly apart, so that none hides another." * (len(series) > 1)
+    return charts.finish(panel, title, view.source, caption + held)
 
 
-def _heat_map(view: View, method: str, across: str, down: str) -> Figure | None:
-    labels = view.methods[method]
-    anchor = view.reference(labels)
-    plane = view.along(labels, [across, down], anchor)
+def _fallbacks(view: View, series: Series, held: str) -> Figure:
+    panel = _panel("tau", series)
+    charts.legend(panel, _lines(view, panel, series, "fallback"))
+    charts.zero(panel)
+    panel.set(ylabel="Viewers who fell back to USM", ylim=(-0.04, 1.04))
+    panel.yaxis.set_major_formatter(PercentFormatter(1))
+    caption = f"A viewer falls back to usm when no pool viewer is more similar to them than τ.{held}"
+    return charts.finish(panel, "Fallback rate against τ", view.source, caption)
+
+
+def _together(view: View, axis: str, lines: Series, metrics: list[str]) -> list[Figure]:
+    """Every method on one figure, for each metric."""
+    series = {view.with_caveat(printed(method), x.index[0]): x for method, x in lines.items()}
+    level = [label for method, label in view.references.items() if method not in lines]
+    if axis == "shots":
+        no_shots = view.summary.index[view.where("shots", "0") & view.summary["method"].isin(list(lines))]
+        level += [label for method in lines for label in view.along(no_shots, [axis], view.references[method])[:1]]
+    held = _held(view, list(lines), [axis])
+    titles = {m: f"{'Gain' if METRICS[m] > 0 else 'Change'} in {m} against {_words(axis)[0]}" for m in metrics}
+    figures = [_gain(view, axis, series, level, metric, title, held) for metric, title in titles.items()]
+    if axis == "tau" and any(view.summary.loc[x.index, "fallback"].any() for x in lines.values()):
+        figures.append(_fallbacks(view, series, held))
+    return figures
+
+
+def _divided(view: View, method: str, axis: str) -> list[Figure]:
+    """One method, with a curve for each value of another setting: the strategy, or else the one with fewest."""
+    labels, anchor = view.methods[method], view.references[method]
+    planes = {}
+    for other in view.varying(labels):
+        x = view.numbers(view.along(labels, [axis, other], anchor), axis)
+        curves = {in_words(other, value): own for value, own in x.groupby(view.settings[other], sort=False)}
+        if other != axis and len(x) > len(view.line(method, axis)) + 1 and len(curves) <= MOST_SERIES:
+            planes[other] = curves
+    if not planes:
+        return []
+    other = min(planes, key=lambda name: (name != "selection", len(planes[name])))
+    title = f"Gain of {method} against {_words(axis)[0]}, by {'strategy' if other == 'selection' else other}"
+    return [_gain(view, axis, planes[other], [], "CC", title, _held(view, [method], [axis, other]))]
+
+
+def _heat_map(view: View, method: str, across: str, down: str) -> list[Figure]:
+    plane = view.along(view.methods[method], [across, down], view.references[method])
     cells = view.summary.loc[plane, ["CC_gain", "CC_verdict"]]
-    cells = cells.assign(x=_numbers(view, plane, across), y=_numbers(view, plane, down)).dropna()
+    cells = cells.assign(x=view.numbers(plane, across), y=view.numbers(plane, down)).dropna()
     cells = cells.drop_duplicates(["x", "y"])
-    sure = np.where(cells["CC_verdict"].isin([BETTER, WORSE]), "*", "")
-    cells["text"] = [number(gain, "+z.3f") + star for gain, star in zip(cells["CC_gain"], sure, strict=True)]
-    values, text = (cells.pivot(index="y", columns="x", values=name).iloc[::-1] for name in ("CC_gain", "text"))
+    cells["sure"] = cells["CC_verdict"].isin([BETTER, WORSE])
+    cells["text"] = [number(gain, "+z.3f") + "*" * sure for gain, sure in cells[["CC_gain", "sure"]].to_numpy()]
+    values, text, sure = (cells.pivot(index="y", columns="x", values=v).iloc[::-1] for v in ("CC_gain", "text", "sure"))
     if len(cells) < sum(values.shape) or min(values.shape) < 2:  # a cross of one-at-a-time changes is no plane
-        return None
-    (panel,) = charts.panels(min(1.1 + 0.36 * len(values), 6), 1)
+        return []
     values = values.rename(index="{:g}".format, columns="{:g}".format)
-    charts.matrix(panel, values, text, "gain in CC", **charts.centred(values))
-    panel.set(xlabel=AXES.get(across, across), ylabel=AXES.get(down, down))
-    caption = "Blue is better than usm, orange worse. "
-    caption += f"* The 95% interval, over {view.interval}, excludes zero. " * bool(panel.texts)
-    caption += f"The best cell is not a tuned result.{_held(view, labels, anchor, [across, down])}"
-    title = f"{method}: gain over {AXES.get(across, across)} and {AXES.get(down, down)}"
-    return charts.finish(panel, title, view.stamp, caption)
+    panel = charts.matrix(values, text, "Gain in CC over USM", **charts.centred(values))
+    panel.set(xlabel=_words(across)[1], ylabel=_words(down)[1])
+    if not panel.texts:
+        charts.mark_cells(panel, sure.eq(True), "differs from USM")
+    caption = (
+        f"Blue is better than usm, and orange worse. {'A star' if panel.texts else 'A dot'} marks a 95% interval, "
+        f"over {view.interval}, that excludes zero.{_held(view, [method], [across, down])}"
+    )
+    title = f"Gain of {method} over {listing([_words(across)[0], _words(down)[0]])}"
+    return [charts.finish(panel, title, view.source, caption)]
 
 
 def curves(view: View) -> Section:
-    lines: list[Figure] = []
-    planes: list[Figure] = []
-    for method, labels in view.methods.items():
-        numeric = [axis for axis in view.varying(labels) if _numbers(view, labels, axis).nunique() > 1]
-        numeric.sort(key=lambda axis: (axis != "tau", axis != "shots"))
-        for axis in numeric:
-            if len(lines) < MOST_CURVES and (line := _curve(view, method, axis)):
-                lines.append(line)
-        if len(numeric) > 1 and len(planes) < MOST_MAPPED and (plane := _heat_map(view, method, *numeric[:2])):
-            planes.append(plane)
-    return Section("How the gain varies", [*lines, *planes])
+    axes = {method: view.numeric_axes(labels) for method, labels in view.methods.items()}
+    lines: dict[str, Series] = {}
+    for method, own in axes.items():
+        for axis in own:
+            if (x := view.line(method, axis)).nunique() >= FEWEST_POINTS:
+                lines.setdefault(axis, {})[method] = x
+    figures: list[Figure] = []
+    for axis, own_lines in list(lines.items())[:MOST_AXES]:
+        is_figure_12 = axis == "shots" and answers(view)[0].section == shots.SECTION  # which has all three metrics
+        figures += _together(view, axis, own_lines, ["CC", "Sim", "KLdiv"] if is_figure_12 else ["CC"])
+        for method in list(own_lines)[:MOST_DIVIDED]:
+            figures += _divided(view, method, axis)
+    for method in [method for method, own in axes.items() if len(own) > 1][:MOST_DIVIDED]:
+        figures += _heat_map(view, method, *axes[method][:2])
+    return Section(shots.SECTION, [*figures, *shots.table(view)])

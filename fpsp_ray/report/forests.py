@@ -1,49 +1,85 @@
-"""Forest plots: every method against `usm`, and each against its other controls."""
+"""Paired differences, drawn: every method against `usm`, and each against its other controls."""
 
+import numpy as np
 import pandas as pd
 
 from fpsp_ray.report import charts, tables
-from fpsp_ray.report.blocks import Figure, Section, Table
-from fpsp_ray.report.contrasts import Contrast
-from fpsp_ray.report.findings import gains, said
-from fpsp_ray.report.view import View, thin
+from fpsp_ray.report.answers.ablation import ranked
+from fpsp_ray.report.blocks import Figure, Section
+from fpsp_ray.report.claims import gains, tally
+from fpsp_ray.report.contrasts import ABLATION, RANDOM, Contrast
+from fpsp_ray.report.findings import said
+from fpsp_ray.report.naming import printed, row_names
+from fpsp_ray.report.text import plain
+from fpsp_ray.report.view import View
 from fpsp_ray.tracking.statistics import CONTROL, UNFAIR
 
 MOST_ROWS = 24
-KEY = "Lines are 95% intervals over {}: blue is better, orange worse, and grey is not shown to be either."
+GAIN = "Gain in CC over USM"
+COLOURS = "blue is better, orange worse, and hollow grey is not shown to be either."
+KEY = "Lines are 95% intervals over {}: " + COLOURS
+
+
+def _swarms(view: View, gaps: pd.DataFrame, groups: pd.Series, title: str, quantity: str) -> Figure:
+    """A row for each group, with a dot for each of its differences."""
+    members = {str(name): own for name, own in gaps.groupby(groups, sort=False)}
+    axes, middles = charts.rows([f"{name}\n{tally(own['verdict'])}" for name, own in members.items()], quantity)
+    for own, middle in zip(members.values(), middles, strict=True):
+        charts.dots(axes, own, middle + np.linspace(-0.9, 0.9, len(own) + 2)[1:-1], 7)
+    caption = f"A dot for each of the {len(gaps):,} settings. By its 95% interval over {view.interval}, {COLOURS}"
+    return charts.finish(axes, title, view.source, caption)
+
+
+def _figure(view: View, gaps: pd.DataFrame, twins: pd.Series, title: str, quantity: str, by: pd.Series) -> Figure:
+    """All of `gaps`, which are by label: as a forest plot if they fit, and otherwise in groups `by` label."""
+    if len(distinct := gaps[gaps.index.isin(twins)]) > MOST_ROWS:
+        return _swarms(view, gaps, by[gaps.index], title, quantity)
+    axes = charts.forest(distinct, row_names(view, distinct.index, twins, paper=True), quantity)
+    return charts.finish(axes, title, view.source, KEY.format(view.interval))
 
 
 def overview(view: View) -> Section:
-    labels = view.shortlist(MOST_ROWS)
-    labels = labels[~view.summary.loc[labels, "CC_verdict"].isin([CONTROL, UNFAIR])]
+    labels = view.summary.index[~view.summary["CC_verdict"].isin([CONTROL, UNFAIR])]
     if labels.empty:
         return Section("Against usm", [])
-    (panel,) = charts.panels(charts.forest_height(len(labels)), 1)
-    charts.forest(panel, gains(view, labels), "Gain in CC", view.names[labels].tolist())
-    figure = charts.finish(panel, "Gain over the universal map", view.stamp, KEY.format(view.interval))
-    return Section("Against usm", [figure])
+    title, methods = "Gain in CC over the universal map", view.summary["method"].map(printed)
+    return Section("Against usm", [_figure(view, gains(view, labels), view.twins, title, GAIN, methods)])
 
 
-def _figure(view: View, contrast: Contrast) -> Figure:
-    pairs = contrast.pairs.loc[thin(contrast.pairs.index, MOST_ROWS)]
-    gain, gap = charts.panels(charts.forest_height(len(pairs)) + 0.3, 1, 1, sharey=True)
-    charts.forest(
-        gain, gains(view, pd.Index(pairs["label"])), "Gain in CC over usm", view.names[pairs["label"]].tolist()
-    )
-    charts.forest(gap, pairs, f"Difference from {contrast.rival}")
-    theirs = view.summary.loc[pairs["other"], "CC_gain"]
-    mark = gain.scatter(theirs, range(len(pairs)), marker="D", s=34, facecolors="none", edgecolors=charts.INK, zorder=4)
-    charts.legend(gain, {f"gain of {contrast.rival}": mark})
-    cut = f" An even sample of the {len(contrast.pairs):,} pairs." * (len(pairs) < len(contrast.pairs))
-    return charts.finish(gain, f"Against {contrast.rival}", view.stamp, KEY.format(view.interval) + cut)
+def _twins(view: View, pairs: pd.DataFrame) -> pd.Series:
+    """For each pair's label, that of the first pair with the same scores on both sides."""
+    sides = [pairs[side].map(view.twins) for side in ("label", "other")]
+    return pairs["label"].groupby(sides).transform("first").set_axis(pairs["label"])
+
+
+def _groups(view: View, contrast: Contrast) -> pd.Series:
+    """For each label, the name of the rows that it belongs with."""
+    methods = view.summary["method"].map(printed)
+    return methods + ", " + view.settings["selection"].map(printed) if contrast.rival == RANDOM else methods
+
+
+def _title(contrast: Contrast) -> str:
+    """It must stand alone, as the name of a file."""
+    owners = contrast.pairs["who"].unique()
+    owner = f"{owners[0]}'s " if len(owners) == 1 else "each method's "
+    rival = owner + contrast.rival.removeprefix("its ") if contrast.rival.startswith("its ") else contrast.rival
+    return plain(f"Difference in CC from {rival}")
 
 
 def against(view: View, contrast: Contrast) -> Section:
-    named = contrast.pairs.assign(**{side: contrast.pairs[side].map(view.names) for side in ("label", "other")})
-    blocks: list[Figure | Table] = [_figure(view, contrast)] if contrast.charted else []
-    blocks.append(
-        tables.gaps(
-            f"Against {contrast.rival}", view.stamp, named, folded=contrast.charted or len(named) > MOST_ROWS // 2
-        )
-    )
-    return Section(contrast.title, blocks, said(view, contrast))
+    pairs, groups, title = contrast.pairs, _groups(view, contrast), _title(contrast)
+    if contrast.rival == ABLATION:
+        pairs = ranked(view, pairs).drop(columns="method")
+    else:
+        pairs = pairs.iloc[pairs["label"].map(groups).factorize()[0].argsort(kind="stable")]
+    figures: list[Figure] = []
+    names = view.names[pairs["label"]].tolist()
+    if pairs["label"].is_unique:  # they are not where every method meets every other
+        twins = _twins(view, pairs)
+        if contrast.charted and twins.nunique() > 1:
+            figures.append(_figure(view, pairs.set_index("label"), twins, title, title, groups))
+        pairs = pairs[pairs["label"].isin(twins)]
+        names = row_names(view, pairs["label"], twins)
+    named = pairs.assign(label=names, other=pairs["other"].map(view.names))
+    table = tables.gaps(title, view.stamp, named, folded=bool(figures) or len(named) > MOST_ROWS // 2)
+    return Section(contrast.title, [*figures, table], said(view, contrast))

@@ -9,7 +9,9 @@ import pandas as pd
 from fpsp_ray.files import write_outputs
 from fpsp_ray.pipeline.labels import spelt
 from fpsp_ray.pipeline.outcome import REPORT_FILES
-from fpsp_ray.report.blocks import Section, Table
+from fpsp_ray.report import figure_files
+from fpsp_ray.report.blocks import Figure, Section, Table
+from fpsp_ray.report.cautions import is_failure
 from fpsp_ray.report.text import csv, plain
 
 
@@ -24,7 +26,8 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters.update(data_url=data_url, plain=plain, spelt=spelt)
+TEMPLATES.filters.update(data_url=data_url, plain=plain, spelt=spelt, slug=figure_files.slug)
+TEMPLATES.tests.update(failure=is_failure)
 
 
 def write(
@@ -35,10 +38,18 @@ def write(
     sections: list[Section],
     **header: object,
 ) -> Path:
-    """Writes summary.csv, summary.tex of `tables`, and report.html, whose path it returns. `option` chose `folder`."""
+    """Writes summary.csv, summary.tex of `tables`, the figures, and report.html, whose path it returns.
+
+    `option` is the one that chose `folder`.
+    """
+    figure_files.check(folder, option)
+    named = figure_files.names(folder, [b for section in sections for b in section.blocks if isinstance(b, Figure)])
     summary = csv(pd.concat(summaries or [pd.DataFrame(columns=["label"])], ignore_index=True))
     latex = "\n".join(table.latex() for table in tables)
-    page = TEMPLATES.get_template("report.html.j2").render(sections=[s for s in sections if s.blocks], **header)
-    contents = (text.encode() for text in (summary, latex, page))
-    write_outputs(folder, dict(zip(REPORT_FILES, contents, strict=True)), option)
+    filled = [section for section in sections if section.blocks]
+    page = TEMPLATES.get_template("report.html.j2").render(sections=filled, files=named, **header)
+    texts = {name: text.encode() for name, text in zip(REPORT_FILES, (summary, latex, page), strict=True)}
+    figures = figure_files.contents(named)
+    write_outputs(folder, figures | texts, option)  # the page is last, so a folder that has it has everything
+    figure_files.remove(folder, keeping=figures)
     return folder / "report.html"

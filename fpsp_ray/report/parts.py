@@ -1,11 +1,13 @@
 """A method's gain in three parts, where a sweep has it with no shots and without the viewer's offset."""
 
+from functools import lru_cache
+
 import pandas as pd
 
 from fpsp_ray.report.blocks import Section, Table
 from fpsp_ray.report.contrasts import matched
 from fpsp_ray.report.text import plain, setting, signed, span
-from fpsp_ray.report.view import View
+from fpsp_ray.report.view import MOST_VIEWS, View
 from fpsp_ray.tracking.statistics import differences
 
 TITLE = "Where the gain comes from"
@@ -13,6 +15,7 @@ WHOLE, PARTS = "the gain over usm", ("a better universal map", "the offset", "th
 MOST_SAID = 3
 
 
+@lru_cache(maxsize=MOST_VIEWS)
 def parts(view: View) -> pd.DataFrame:
     """For each label that can be split: the whole and the parts, each with the fields of a `Difference`."""
     no_shots = matched(view, "shots", "0").set_index("label")["other"]

@@ -13,8 +13,6 @@ from fpsp_ray.report.tables import MOST_ROWS
 from fpsp_ray.report.text import count, setting, signed
 from fpsp_ray.report.view import stamp
 
-MOST_VECTOR_POINTS = 1000
-
 
 def _rounded(value: Any) -> str:
     """A value from a continuous range is shown to four digits. The table's CSV has them all."""
@@ -23,34 +21,37 @@ def _rounded(value: Any) -> str:
 
 def _points(panel: Axes, trials: pd.DataFrame, x: str) -> dict[str, Any]:
     kinds: dict[str, tuple[pd.Series, dict[str, Any]]] = {
-        "complete": (trials["state"] == "complete", {"color": charts.BLUE, "alpha": 0.5, "s": 26, "linewidths": 0}),
-        "stopped early": (trials["state"] == "stopped", {"color": charts.GREY, "marker": "x", "s": 24}),
-        "winner": (trials["winner"], {"color": charts.ORANGE, "marker": "*", "s": 240, "edgecolors": "white"}),
+        "complete": (trials["state"] == "complete", {"color": charts.BLUE, "alpha": 0.5, "s": 14, "linewidths": 0}),
+        "stopped early": (
+            trials["state"] == "stopped",
+            {"color": charts.GREY, "marker": "x", "s": 12, "linewidths": 0.8},
+        ),
+        "winner": (trials["winner"], {"color": charts.ORANGE, "marker": "*", "s": 130, "edgecolors": "white"}),
     }
     panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-    marks = {"usm": charts.zero(panel)}
+    marks = {"USM": charts.zero(panel)}
     for name, (chosen, look) in kinds.items():
         if chosen.any():
-            dense = bool(chosen.sum() > MOST_VECTOR_POINTS)
+            dense = bool(chosen.sum() > charts.MOST_VECTOR_POINTS)
             marks[name] = panel.scatter(trials[x][chosen], trials["gain"][chosen], zorder=3, rasterized=dense, **look)
     return marks
 
 
-def _figure(trials: pd.DataFrame, metric: str, source: str) -> Figure:
-    has_shots = "shots" in trials and trials["shots"].nunique() > 1
-    panels = charts.panels(3.7, *[1] * (1 + has_shots), sharey=True)
-    marks = _points(panels[0], trials, "trial")
-    panels[0].set(xlabel="trial", ylabel=f"gain in {metric} over usm", title="In the order tried")
-    if has_shots:
-        _points(panels[1], trials, "shots")
-        panels[1].set(xlabel="images shown, C", title="Accuracy against C")
-        if len(front := trials[trials["pareto"]].sort_values("shots")):
-            (marks["Pareto front"],) = panels[1].step(
-                front["shots"], front["gain"], "o-", where="post", color=charts.INK, ms=4, lw=1.2
-            )
-    charts.legend(panels[0], marks)
+def _figures(trials: pd.DataFrame, metric: str, source: str) -> list[Figure]:
+    across = {"trial": ("Trial", "The search's trials in order")}
+    if "shots" in trials and trials["shots"].nunique() > 1:
+        across["shots"] = "Images shown, C", "The search's trials against the number of images"
     caption = "The winner was chosen on these gains, so they flatter it. Quote its score on the test viewers."
-    return charts.finish(panels[0], "The search's trials", source, caption)
+    figures = []
+    for x, (name, title) in across.items():
+        panel = charts.panel()
+        marks = _points(panel, trials, x)
+        panel.set(xlabel=name, ylabel=f"Gain in {metric} over USM")
+        if x == "shots" and len(front := trials[trials["pareto"]].sort_values(x)):
+            (marks["Pareto front"],) = panel.step(front[x], front["gain"], where="post", color=charts.INK, lw=1)
+        charts.legend(panel, marks)
+        figures.append(charts.finish(panel, title, source, caption))
+    return figures
 
 
 def trials(outcome: Outcome, protocols: list[str]) -> Section:
@@ -73,7 +74,7 @@ def trials(outcome: Outcome, protocols: list[str]) -> Section:
     shown["standing"] = rows["pareto"].map({True: "Pareto front", False: ""}).mask(rows["winner"], "winner")
     leading = rows["winner"] | rows["pareto"]
     caption = f"Mean gain over usm on {count(search['folds'], 'validation fold')}."
-    blocks: list[Figure | Table] = [_figure(tried, search["metric"], source)]
+    blocks: list[Figure | Table] = [*_figures(tried, search["metric"], source)]
     if leading.any():
         blocks.append(Table("The winner and the Pareto front", source, caption, shown[leading], rows[leading]))
     cut = f" {len(rows)} of {len(tried):,} trials; the CSV has all." * (len(rows) < len(tried))

@@ -1,62 +1,82 @@
 """The short summary that ends a sweep."""
 
+import pandas as pd
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from fpsp_ray.console import out
 from fpsp_ray.pipeline.outcome import Outcome
+from fpsp_ray.report import tables, terms
+from fpsp_ray.report.cautions import cautions, footnote
 from fpsp_ray.report.contrasts import OTHERS, contrasts
-from fpsp_ray.report.findings import NOTHING, cautions, footnote, headlines, said
-from fpsp_ray.report.text import count, number, plain, signed, span
+from fpsp_ray.report.findings import NOTHING, findings, said
+from fpsp_ray.report.naming import row_names
+from fpsp_ray.report.text import count, plain
 from fpsp_ray.report.view import View, views
-from fpsp_ray.tracking.statistics import BETTER, CONTROL, FELL_BACK, UNFAIR, WORSE
+from fpsp_ray.tracking.statistics import BETTER, CONTROL, FELL_BACK, METRICS, UNFAIR, WORSE
 
-MOST_ROWS = 24
+MOST_ROWS = 32
 MOST_BETWEEN_METHODS, MOST_AGAINST_CONTROLS = 4, 3  # sentences
 MOST_NOTES = 12
-WIDTH = 100
+WIDTH, NARROWEST_NAME = 100, 20
 STYLES = {BETTER: "green", WORSE: "red"}
+GAIN = ["CC gain", "95% interval"]
+FIRST = ["CC", "Sim", "KLdiv", *GAIN]  # these stay together in 80 columns
 
 
 def _say(text: str, style: str = "") -> None:
     out.print(Text(plain(text), style), soft_wrap=False, width=min(out.width, WIDTH))
 
 
-def _table(view: View, limit: int) -> None:
-    labels = view.shortlist(limit)
-    # A narrow terminal gives up two metrics, so that names stay on one line.
-    seen = view.few_shots.reindex(labels).dropna().map("{:.1f}".format)
-    extra = ["shots seen"] * (not seen.empty)
-    roomy = min(out.width, WIDTH) >= view.names[labels].str.len().max() + 62 + 11 * len(extra)
-    metrics = ["CC", "Sim", "KLdiv"] if roomy else ["CC"]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    table.add_column("run", overflow="fold")
-    for heading in (*metrics, "CC gain", "95% interval", "fallback", *extra):
-        table.add_column(heading, justify="right", no_wrap=True)
-    for label, row in view.summary.loc[labels].iterrows():
-        verdict = row["CC_verdict"]
-        gain = [signed(row["CC_gain"]), span(row["CC_gain_low"], row["CC_gain_high"])]
-        cells = ["", verdict] if verdict in (CONTROL, UNFAIR, FELL_BACK) else gain
-        table.add_row(
-            Text(view.names[label]),
-            *(number(row[metric]) for metric in metrics),
-            *(Text(cell, STYLES.get(verdict, "")) for cell in cells),
-            number(row["fallback"], ".0%"),
-            *[seen.get(label, "")] * len(extra),
-        )
-    out.print(table, soft_wrap=False, width=min(out.width, WIDTH))
+def _cells(view: View, labels: pd.Index) -> pd.DataFrame:
+    cells = tables.columns(view, labels).rename(columns=lambda heading: heading.rstrip(" ↑↓"))
+    verdicts = cells.pop("Against usm")
+    if "95% interval" in cells:
+        cells["95% interval"] = cells["95% interval"].mask(verdicts.isin([CONTROL, UNFAIR, FELL_BACK]), verdicts)
+    headings = cells.columns.drop("Neighbours", errors="ignore")
+    return cells[sorted(headings, key=lambda heading: heading in METRICS and heading not in FIRST)]
+
+
+def _side_by_side(cells: pd.DataFrame, room: int) -> list[list[str]]:
+    """The headings of each table. What does not fit beside the first goes in another."""
+    groups: list[list[str]] = [[]]
+    left = room
+    for heading, column in cells.items():
+        width = 1 + max(len(str(heading)), *map(len, column))
+        if width > left and heading not in FIRST:
+            groups.append([])
+            left = room
+        groups[-1].append(str(heading))
+        left -= width
+    return groups
+
+
+def _tables(view: View, limit: int) -> None:
+    labels, width = view.shortlist(limit), min(out.width, WIDTH)
+    cells, names = _cells(view, labels), row_names(view, labels, view.twins)
+    for headings in _side_by_side(cells, width - min(max(map(len, names)), NARROWEST_NAME)):
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
+        table.add_column("Run", overflow="fold")
+        for heading in headings:
+            table.add_column(heading, justify="right", no_wrap=True)
+        for name, (label, row) in zip(names, cells[headings].iterrows(), strict=True):
+            style = STYLES.get(view.summary.at[label, "CC_verdict"], "")
+            if any(row):
+                table.add_row(Text(name), *(Text(cell, style * (heading in GAIN)) for heading, cell in row.items()))
+        out.print(table, soft_wrap=False, width=width)
+        out.print()
     _say(footnote(view, labels), "dim")
 
 
 def _findings(view: View) -> None:
-    found = contrasts(view)
-    between = [sentence for contrast in found if contrast.rival == OTHERS for sentence in said(view, contrast)]
-    against = [sentence for contrast in found if contrast.rival != OTHERS for sentence in said(view, contrast)]
+    opening, *rest = findings(view)
+    between = [sentence for one in contrasts(view) if one.rival == OTHERS for sentence in said(view, one)]
+    against = [sentence for one in contrasts(view) if one.rival != OTHERS for sentence in said(view, one)]
     shown = between[:MOST_BETWEEN_METHODS] + against[:MOST_AGAINST_CONTROLS]
-    for sentence in headlines(view, found):
+    for sentence in opening.split("\n"):
         _say(sentence, "bold")
-    for sentence in shown:
+    for sentence in dict.fromkeys(rest + shown):
         _say(sentence)
     if left := len(between) + len(against) - len(shown):
         _say(f"The report has {count(left, 'more finding')}.", "dim")
@@ -65,13 +85,16 @@ def _findings(view: View) -> None:
 def show(outcome: Outcome) -> None:
     found = views(outcome)
     rows_left = MOST_ROWS
-    for index, view in enumerate(found):
-        later = [len(other.summary) for other in found[index + 1 :]]
+    for index, (view, meanings) in enumerate(zip(found, terms.first_met(found), strict=True)):
+        later = [other.twins.nunique() for other in found[index + 1 :]]
         limit = max(rows_left // (len(later) + 1), rows_left - sum(later))
-        rows_left -= min(limit, len(view.summary))
+        rows_left -= len(view.shortlist(limit))
         out.print()
         _say(f"{outcome.sweep} · {view.stamp}", "bold")
-        _table(view, limit)
+        for word in (word for word in meanings if word in terms.OURS):
+            _say(f"{word} is {meanings[word]}", "dim")
+        out.print()
+        _tables(view, limit)
         out.print()
         _findings(view)
     if not found:

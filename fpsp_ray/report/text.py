@@ -1,6 +1,7 @@
 """Numbers as they are printed, and names as text that no format will interpret."""
 
 import re
+import textwrap
 import unicodedata
 from typing import Any
 
@@ -8,16 +9,6 @@ import numpy as np
 import pandas as pd
 
 MISSING = "–"
-LATEX = str.maketrans(
-    {
-        **{character: "\\" + character for character in "&%$#_{}"},
-        # At the start of a row, these would be read as options of the line break before it.
-        **{character: "{" + character + "}" for character in "[*"},
-        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "–": "--"},
-        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "†": r"\dag{}", "·": r"$\cdot$"},
-        **{"τ": r"$\tau$", "β": r"$\beta$", "σ": r"$\sigma$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "−": "$-$"},
-    }
-)
 
 
 def plain(text: object) -> str:
@@ -31,8 +22,11 @@ def brief(text: object, width: int = 44) -> str:
     return whole if len(whole) <= width else f"{whole[: width // 2 - 1]}…{whole[-(width // 2) :]}"
 
 
-def latex(text: object) -> str:
-    return re.sub(r"(?<![\w.])-(?=\d)", "−", plain(text)).translate(LATEX)
+def wrapped(text: str, width: int) -> list[str]:
+    """Lines that keep `τ = 0.7` together, and a stamp's parts whole where they fit."""
+    parts = text.split(" · ") if len(text) > width else [text]
+    lines = [line for part in parts for line in textwrap.wrap(part.replace(" = ", "\xa0=\xa0"), width)]
+    return [line.replace("\xa0", " ") for line in lines]
 
 
 def csv(frame: pd.DataFrame) -> str:
@@ -66,9 +60,16 @@ def span(low: float, high: float) -> str:
     return MISSING if pd.isna(low) else f"[{signed(low)}, {signed(high)}]"
 
 
+def extent(values: pd.Series) -> str:
+    """From the lowest of some gains to the highest."""
+    return " to ".join(dict.fromkeys([signed(values.min()), signed(values.max())]))
+
+
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def listing(parts: list[str]) -> str:
+def listing(parts: list[str], most: int | None = None) -> str:
+    if most and len(parts) > most:
+        parts = [*parts[:most], f"{len(parts) - most:,} more"]
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,14 @@ from fpsp_ray.pipeline.outcome import REPEATS, Outcome
 from fpsp_ray.report.text import brief, count, plain, setting
 from fpsp_ray.tracking.intervals import CROSSED, VIEWERS_ONLY
 from fpsp_ray.tracking.names import UNFAIR_MARK
-from fpsp_ray.tracking.statistics import CONTROL, UNFAIR, paired, summarise
+from fpsp_ray.tracking.statistics import CONTROL, UNFAIR, metrics_of, paired, summarise
 
 SIMULATED = "simulated data"
 VALIDATION = "validation folds, not test results"
 SEVERAL = "several"  # a setting that differs among one label's runs
+MOST_VIEWS = 4  # of one sweep: two protocols, on validation folds and on the test split
+DECIMALS = 6  # of a score; beyond them is rounding
+FEWEST_POINTS = 3  # of a curve; two values are a comparison, which a forest plot shows better
 
 
 def stamp(outcome: Outcome, protocols: Sequence[str], validation: bool = False) -> str:
@@ -61,14 +64,19 @@ class View:
         return {axis: values.pop() for axis, values in levels.items() if len(values) == 1 and SEVERAL not in values}
 
     @cached_property
-    def _configurations(self) -> dict[str, str]:
+    def configurations(self) -> dict[str, str]:
         """Each label as the outcome has it, without what tells validation folds from the test split."""
         first = self.rows.drop_duplicates("label")
         return dict(zip(first["label"], first["configuration"], strict=True))
 
+    @cached_property
+    def own_labels(self) -> dict[str, str]:
+        """This view's label for each of the outcome's that it holds."""
+        return {configuration: label for label, configuration in self.configurations.items()}
+
     def _stated(self, label: str) -> dict[str, Any]:
         """The settings that a label is made of."""
-        return self.outcome.labels.get(self._configurations[label], {})
+        return self.outcome.labels.get(self.configurations[label], {})
 
     @cached_property
     def settings(self) -> pd.DataFrame:
@@ -85,10 +93,13 @@ class View:
         stated = pd.DataFrame(rules, values.index, kept, object)
         return values.mask(stated.notna(), stated)
 
+    def telling(self, label: str) -> dict[str, Any]:
+        """The settings that a label is made of, without those that the stamp gives."""
+        return {key: value for key, value in self._stated(label).items() if key not in (*self._fixed, "protocol")}
+
     def _short(self, label: str) -> str:
-        """Without what the stamp says."""
-        kept = {key: value for key, value in self._stated(label).items() if key not in (*self._fixed, "protocol")}
-        return label_of(kept) + label.removeprefix(self._configurations[label]) if kept else label
+        kept = self.telling(label)
+        return label_of(kept) + label.removeprefix(self.configurations[label]) if kept else label
 
     def caveat(self, label: str) -> str:
         return self._declared(self.summary.at[label, "method"]).get("caveat", "")
@@ -112,7 +123,7 @@ class View:
     def cases(self) -> pd.Series:
         """The sweep file's name for each label, where that says more than the label."""
         cases = self.summary["case"].astype(object).fillna("").astype(str)
-        return cases.mask(cases == cases.index.map(self._configurations), "")
+        return cases.mask(cases == cases.index.map(self.configurations), "")
 
     @cached_property
     def winner(self) -> str | None:
@@ -160,9 +171,13 @@ class View:
         return self.families(~self.summary["CC_verdict"].isin([CONTROL, UNFAIR]))
 
     @cached_property
+    def references(self) -> dict[str, str]:
+        """The label that stands for each method."""
+        return {method: self.reference(labels) for method, labels in self.methods.items()}
+
+    @property
     def featured(self) -> list[str]:
-        """A label for each method."""
-        return [self.reference(labels) for labels in self.methods.values()]
+        return list(self.references.values())
 
     @cached_property
     def few_shots(self) -> pd.Series:
@@ -186,7 +201,18 @@ class View:
         return self.settings[axis] == value if axis in self.settings else pd.Series(False, self.summary.index)
 
     def varying(self, labels: pd.Index) -> list[str]:
-        return [str(axis) for axis, values in self.settings.loc[labels].items() if values[values != ""].nunique() > 1]
+        settings = self.settings.loc[labels]
+        return [str(axis) for axis, values in settings.items() if len(set(values) - {""}) > 1]
+
+    def numbers(self, labels: pd.Index, axis: str) -> pd.Series:
+        """The labels that have a number on `axis`, and that number, in its order."""
+        numbers = pd.to_numeric(self.settings.loc[labels, axis], errors="coerce")
+        return numbers[np.isfinite(numbers)].sort_values(kind="stable")
+
+    def numeric_axes(self, labels: pd.Index) -> list[str]:
+        """Those along which `labels` vary, with τ and C first."""
+        axes = [axis for axis in self.varying(labels) if self.numbers(labels, axis).nunique() > 1]
+        return sorted(axes, key=lambda axis: (axis != "tau", axis != "shots"))
 
     def reference(self, labels: pd.Index) -> str:
         """The label that stands for `labels`. Scores play no part: the best cell of a grid is not a result.
@@ -205,20 +231,46 @@ class View:
         theirs, ours = held.loc[labels], held.loc[anchor]
         return labels[(theirs.eq(ours) | theirs.eq("") | ours.eq("")).all(axis=1)]
 
+    def line(self, method: str, axis: str) -> pd.Series:
+        """The `numbers` of a method along one axis, with its other settings held at its reference's."""
+        return self.numbers(self.along(self.methods[method], [axis], self.references[method]), axis)
+
+    def held(self, method: str, free: Sequence[str]) -> str:
+        """The settings of a method's reference, on the axes along which it varies, apart from `free`."""
+        used = self.settings.loc[self.references[method]]
+        axes = [axis for axis in self.varying(self.methods[method]) if axis not in free and used[axis]]
+        return plain(", ".join(f"{axis}={used[axis]}" for axis in axes))
+
+    @cached_property
+    def twins(self) -> pd.Series:
+        """For each label, the one that stands for all of its method's that give every viewer the same scores."""
+        scores = self.rows[["subject", "seed", *metrics_of(self.rows)]].round(DECIMALS)
+        prints = pd.util.hash_pandas_object(scores, index=False).groupby(self.rows["label"]).sum()
+        labels = self.summary.index.to_series().sort_values(key=lambda own: ~own.isin(self.featured), kind="stable")
+        return labels.groupby([self.summary["method"], prints]).transform("first")[self.summary.index]
+
     def shortlist(self, limit: int) -> pd.Index:
-        """At most `limit` labels: the controls, each method's reference, the default τ, and a sample of the rest."""
+        """The labels that have a row in a table of at most `limit`. Twins share one.
+
+        Where there are too many, it has the controls, each method's reference, and the whole curves that fit.
+        """
         labels, method = self.summary.index, self.summary["method"]
-        tiers = [
-            labels[method == "usm"][: max(1, limit // 4)],
-            pd.Index(self.featured),
-            labels[~method.duplicated()].difference(labels[method.isin(self.methods)], sort=False),
-            labels[method.isin(["usm", *self.stand_ins]) | self.where("shots", "0")][: limit // 4],
-            labels[self.where("fit", "other")][:2],
-            labels[self.where("tau", setting(self.outcome.defaults.get("tau")))][:1],
+        if self.twins.nunique() <= limit:
+            return labels[labels.isin(self.twins)]
+        is_control = method.isin(["usm", *self.stand_ins]) | self.where("shots", "0")
+        essential = [
+            *labels[method == "usm"][: max(1, limit // 4)],
+            *self.featured,
+            *labels[~method.duplicated() & ~method.isin(self.methods)],
+            *labels[is_control][: limit // 4],
+            *labels[self.where("fit", "other")][:2],
         ]
-        kept = pd.Index(list(dict.fromkeys(label for tier in tiers for label in tier))[:limit])
-        rest = labels.difference(kept, sort=False)
-        return labels[labels.isin([*kept, *thin(rest, limit - len(kept))])]
+        kept = set(self.twins[essential].unique()[:limit])
+        for axis in self.numeric_axes(labels):
+            curves = [label for name in self.methods for label in self.line(name, axis).index]
+            if len(longer := kept | set(self.twins[curves])) <= limit:
+                kept = longer
+        return labels[labels.isin(kept)]
 
     def details(self, label: str, part: str) -> dict:
         """What the first run of `label` that recorded `part` recorded."""
@@ -227,11 +279,7 @@ class View:
         return next((details for details in recorded if details.get(part)), {})
 
 
-def thin(items: pd.Index, limit: int) -> pd.Index:
-    """At most `limit` evenly spaced items."""
-    return items[np.linspace(0, len(items) - 1, min(limit, len(items))).round().astype(int)]
-
-
+@lru_cache(maxsize=1)  # the maps, the page, the terminal and MLflow all ask for the same sweep's
 def views(outcome: Outcome) -> list[View]:
     if outcome.results.empty:
         return []

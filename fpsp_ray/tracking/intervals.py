@@ -72,34 +72,45 @@ def _over_viewers(means: np.ndarray) -> np.ndarray:
     return np.maximum(np.stack([upper, -lower], 1), stdtrit(n - 1, 1 - TAIL)) * spread / np.sqrt(n)
 
 
-def _over_viewers_and_images(scores: Scores) -> np.ndarray:
-    """As `_over_viewers`, of `scores` (rows, n).
+def _per_group(scores: Scores) -> np.ndarray:
+    """One over the study's number of groups of images. Unequal groups count as fewer equal ones."""
+    return (scores.shares.mean(1) ** 2).sum(1)
+
+
+def _deviations(scores: Scores) -> np.ndarray:
+    """(rows, n, IMAGE_GROUPS): how far each group of images takes a viewer from their own mean."""
+    per_own_group = (scores.shares**2).sum(2).mean(1)
+    # Deviations from a viewer's own mean keep only this much of the covariance: (G - 1) / G for G equal groups.
+    kept = 1 - 2 * per_own_group + np.maximum(_per_group(scores), per_own_group**2)
+    deviations = scores.parts - scores.shares * scores.parts.sum(2, keepdims=True)
+    return deviations / np.sqrt(np.maximum(kept, ROUNDING))[:, None, None]
+
+
+def variances(scores: Scores) -> tuple[np.ndarray, np.ndarray]:
+    """What the viewers and what the images add to the variance of the mean of each row of `scores` (rows, n).
 
     The variance of a mean of n viewers is their spread s² / n, plus the mean covariance of two of them. Viewers covary
     through the images that both saw, which their spread cannot show.
     """
-    n = scores.means.shape[1]
-    of_viewers = scores.means.var(1, ddof=1) / n
-
-    # One over the number of groups, of the study and of a viewer. Unequal groups count as fewer equal ones.
-    per_group = (scores.shares.mean(1) ** 2).sum(1)
-    per_own_group = (scores.shares**2).sum(2).mean(1)
-    # Deviations from a viewer's own mean keep only this much of the covariance: (G - 1) / G for G equal groups.
-    kept = 1 - 2 * per_own_group + np.maximum(per_group, per_own_group**2)
-    deviations = scores.parts - scores.shares * scores.parts.sum(2, keepdims=True)
-    deviations /= np.sqrt(np.maximum(kept, ROUNDING))[:, None, None]
+    n, deviations = scores.means.shape[1], _deviations(scores)
     products = deviations.sum(1) ** 2 - (deviations**2).sum(1)  # of two different viewers, in each group
-    of_images = np.maximum(products.sum(1) / (n * (n - 1)), 0)
+    return scores.means.var(1, ddof=1) / n, np.maximum(products.sum(1) / (n * (n - 1)), 0)
+
+
+def _over_viewers_and_images(scores: Scores) -> np.ndarray:
+    """As `_over_viewers`, of `scores` (rows, n)."""
+    n = scores.means.shape[1]
+    of_viewers, of_images = variances(scores)
     variance = of_viewers + of_images
     share = of_images / (variance + TINY)
 
     # Satterthwaite's degrees of freedom. Viewers who tie at 0, as fallbacks do, say as much of the spread as one.
     viewers_freedom = np.clip((np.abs(scores.means) > ROUNDING).sum(1), 1, n - 1)
-    images_freedom = np.maximum(1 / per_group - 1, 1)
+    images_freedom = np.maximum(1 / _per_group(scores) - 1, 1)
     t = stdtrit(1 / ((1 - share) ** 2 / viewers_freedom + share**2 / images_freedom), 1 - TAIL)[:, None]
 
     # Gains that are skewed over images need more room on the side of their tail, by Cornish and Fisher's first term.
-    skew = share * (deviations.mean(1) ** 3).sum(1) / (variance**1.5 + TINY)
+    skew = share * (_deviations(scores).mean(1) ** 3).sum(1) / (variance**1.5 + TINY)
     room = np.maximum(np.stack([-skew, skew], 1), 0) * (2 * t**2 + 1) / 6
     return (t + room) * np.sqrt(variance)[:, None]
 

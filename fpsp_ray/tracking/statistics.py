@@ -127,13 +127,10 @@ def summarise(results: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
     ).reset_index()
 
 
-def differences(
+def paired_gaps(
     rows: pd.DataFrame, labels: Sequence[str], others: Sequence[str], metric: str = "CC", of_gains: bool = False
-) -> pd.DataFrame:
-    """Each of `labels` minus its fellow in `others`, over the splits and viewers that both have in `paired` rows.
-
-    `of_gains` subtracts their gains, each over its own control, in place of their scores.
-    """
+) -> tuple[Scores, pd.DataFrame]:
+    """What `differences` averages: a gap for each pair, split and viewer, and a row that says whose it is."""
     wanted = rows["label"].isin({*labels, *others}).to_numpy()
     scores = _gains(rows, metric, _controls(rows))[wanted] if of_gains else Scores.of(rows[wanted], metric)
     rows = rows[wanted]
@@ -149,8 +146,18 @@ def differences(
     both = pairs.merge(sittings, on="label").merge(
         sittings.rename(columns={"label": "other"}), on=["other", "sitting", "viewer"], suffixes=("", "_other")
     )
-    gaps = scores[both["row"].to_numpy()] - scores[both["row_other"].to_numpy()]
-    found = _estimate(gaps, both["pair"].to_numpy(), both["viewer"].to_numpy(), len(pairs), metric)
+    return scores[both["row"].to_numpy()] - scores[both["row_other"].to_numpy()], both
+
+
+def differences(
+    rows: pd.DataFrame, labels: Sequence[str], others: Sequence[str], metric: str = "CC", of_gains: bool = False
+) -> pd.DataFrame:
+    """Each of `labels` minus its fellow in `others`, over the splits and viewers that both have in `paired` rows.
+
+    `of_gains` subtracts their gains, each over its own control, in place of their scores.
+    """
+    gaps, both = paired_gaps(rows, labels, others, metric, of_gains)
+    found = _estimate(gaps, both["pair"].to_numpy(), both["viewer"].to_numpy(), len(labels), metric)
 
     unfair = (both["unfair"] | both["unfair_other"]) & (both["blind"] != both["blind_other"])
     found.loc[both.loc[unfair, "pair"].unique(), "verdict"] = UNFAIR

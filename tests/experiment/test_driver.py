@@ -128,6 +128,27 @@ def test_earlier_results_are_kept_and_another_sweeps_folder_is_refused(run, caps
         run(QUICK, "tau", out=first.folder)
 
 
+def test_figures_go_with_their_results_and_a_users_stay(run):
+    figures = run(QUICK | {"tau": [0, 0.1, 0.2]}, drawn=True).folder / "figures"
+    curve = (figures / "gain-in-cc-against-tau.pdf").read_bytes()
+    (figures / "gain-in-cc-by-viewer.svg").write_text("retouched")
+    (figures.parent / "summary.tex").write_text("edited")
+    run(QUICK | {"tau": 0.3}, drawn=True)
+    kept = figures.parent / "earlier/1"
+    assert (kept / "figures/gain-in-cc-against-tau.pdf").read_bytes() == curve
+    assert not (figures / "gain-in-cc-against-tau.pdf").exists()
+    assert (figures / "gain-in-cc-by-viewer.svg").read_text() == "retouched"
+    with pytest.raises(UserError, match=r"summary\.tex would be replaced"):
+        single.publish(Outcome.load(kept), kept)
+
+
+def test_the_maps_are_of_the_run_that_the_report_opens_with(run):
+    done = run(QUICK | {"method": habit, "shots": [1, 4, 2], "protocol": ["seen", "unseen"], "readout.steps": 5})
+    opening = f"{__name__}:habit random shots=4"
+    assert done.exhibit["labels"].tolist() == [opening, f"{opening} protocol=unseen", "usm protocol=unseen"]
+    assert not np.allclose(done.exhibit["usm"], done.exhibit["predicted"][-1, 0], rtol=0.01)
+
+
 def test_results_that_cannot_be_opened_whole_are_kept_too(run):
     first = run(QUICK, out="mine")
     Path("mine/splits.json").rename("splits.json")

@@ -1,6 +1,7 @@
 """Outcomes with known effects, in the shapes of the shipped sweeps."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from fpsp_ray.pipeline.outcome import REPEATS, Outcome
 
 BLIND = ("center", "itti", "salgan")
 WINNER = "search winner"
+NAMES = ["<script>", "=1+1", "a@b (2)", "$x_1$", "../x", r"$\nope{$", "_你好", "@SUM(1)"]
 TAUS = [0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.99]
 
 
@@ -82,7 +84,8 @@ def outcome(cells, viewers=8, seeds=(0,), images=20, **fields):
     results = pd.DataFrame(rows).assign(dataset=fields["dataset"], simulated=fields["simulated"])
     given = dict.fromkeys(key for cell in controls + cells for key in cell)
     axes = [key for key in given if key not in ("gain", "case", "blind", "shots_seen")]
-    splits = {str(seed): {"pool": [], "held_out": subjects, "train": [], "test": []} for seed in seeds}
+    tested = [f"{n}.png" for n in range(images or 20)]
+    splits = {str(seed): {"pool": [], "held_out": subjects, "train": [], "test": tested} for seed in seeds}
     fields = {
         "labels": labels,
         "defaults": {axis: DEFAULTS[axis] for axis in axes if axis in DEFAULTS},
@@ -150,3 +153,7 @@ def search(rivals=(), **options):
     trials.append({"settings": {"tau": 0.1, "shots": 3}, "state": "failed", "gain": None, "pareto": False})
     found = {"metric": "CC", "winner": {"tau": 0.55, "shots": 10}, "folds": 5, "trials": trials}
     return outcome([*rivals, *fpsp(0.02, tau=0.55, case=WINNER)], search=found, **options)
+
+
+def with_exhibit(outcome, subjects=("1", "2"), photos=True):
+    return replace(outcome, exhibit=exhibit(outcome.results["label"].unique().tolist()[:3], subjects, photos))

@@ -1,4 +1,3 @@
-import base64
 import csv
 import io
 import re
@@ -6,86 +5,32 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from html.parser import HTMLParser
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from fpsp_ray import cli
-from fpsp_ray.cli.report import report
 from fpsp_ray.files import LEDGER
 from fpsp_ray.pipeline.outcome import REPORT_FILES
 from fpsp_ray.report.contrasts import contrasts
+from fpsp_ray.report.latex import escaped
 from fpsp_ray.report.single import publish
-from fpsp_ray.report.text import latex
 from fpsp_ray.report.view import views
 from tests.report import made_up
+from tests.report.made_up import NAMES, with_exhibit
+from tests.report.reading import Page
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-NAMES = ["<script>", "=1+1", "a@b (2)", "$x_1$", "../x", r"$\nope{$", "_你好", "@SUM(1)"]
-
-
-class Page(HTMLParser):
-    """A report as a reader gets it: its text, each figure's text, and its downloads."""
-
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.links, self.text, self.figures, self.downloads = set(), [], "", {}, {".csv": [], ".tex": []}
-        self.svgs = []
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        attributes = dict(attributes)
-        link = attributes.get("src") or attributes.get("href") or "#"
-        self.links.append(link)
-        content = base64.b64decode(link.partition(",")[2]).decode()
-        if tag == "img":
-            self.svgs.append(content)
-            self.figures[attributes["alt"]] = [text.strip() for text in ElementTree.fromstring(content).itertext()]
-        elif (suffix := attributes.get("download", "")[-4:]) in self.downloads:
-            self.downloads[suffix].append(content)
-
-    def handle_data(self, data):
-        self.text += data
-
-    def exports(self):
-        return [*self.svgs, *self.downloads[".csv"], *self.downloads[".tex"]]
-
-
-@pytest.fixture
-def published(tmp_path):
-    return lambda outcome: Page(publish(outcome, tmp_path))
-
-
-@pytest.fixture
-def fpsp_report(monkeypatch, tmp_path, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cli, "become_command", lambda: None)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["fpsp", *arguments])
-        with pytest.raises(SystemExit) as stopped:
-            cli.run(report, name="fpsp")
-        return stopped.value.code, "".join(capsys.readouterr())
-
-    return run
-
-
-def with_exhibit(outcome, subjects=("1", "2"), photos=True):
-    return replace(outcome, exhibit=made_up.exhibit(outcome.results["label"].unique().tolist()[:3], subjects, photos))
 
 
 def test_the_tau_report_is_whole_and_every_part_names_its_data(published, tmp_path):
     page = published(with_exhibit(made_up.tau()))
-    assert page.text.index("fpsp beats usm in 4 of 7") < page.text.index("Scores")
-    assert {"Viewers who fell back to usm", "uniform"} <= set(page.figures["fpsp: gain against threshold τ"])
-    assert {"Who gains", "Who resembles whom", "Images chosen by ais"} <= set(page.figures)
-    assert "recorded gaze" in page.figures["Predicted and true maps of viewer 1"]
+    assert page.text.index("fpsp beats usm at tau=0.3 to 0.7") < page.text.index("Scores")
+    assert {"FPSP", "Uniform", "USM"} <= set(page.figures["Gain in CC against τ"])
+    assert "Viewers who fell back to USM" in page.figures["Fallback rate against τ"]
+    assert {"Gain in CC by viewer", "Similarity between viewers", "Images chosen by ais"} <= set(page.figures)
+    assert "Recorded gaze of viewer 1" in page.figures["Predicted and true maps of viewer 1"]
     assert sum(svg.count('stroke="#ff2d95"') for svg in page.svgs) == 2  # a box on each image, and no padding
     assert all(link.startswith(("#", "data:")) for link in page.links)
     for export in [*page.exports(), (tmp_path / "summary.tex").read_text(encoding="utf-8")]:
@@ -99,12 +44,10 @@ def test_the_tau_report_is_whole_and_every_part_names_its_data(published, tmp_pa
 def test_shots_are_drawn_by_strategy_against_the_random_draws(published):
     page = published(with_exhibit(made_up.shots(simulated=False), photos=False))
     for method in ("fpsp", "bayes"):
-        assert {"ais", "ispsm", "range of the random draws"} <= set(
-            page.figures[f"{method}: gain against images shown, C"]
-        )
-    assert "bayes shots=0" in page.figures["bayes: gain against images shown, C"]
-    assert page.text.index("Choosing the images beats random selection in 6 of 12") < page.text.index("beats usm")
-    assert "ais beats random selection in all 6 settings." in page.text
+        figure = page.figures[f"Gain of {method} against the number of images, by strategy"]
+        assert {"AIS", "ISPSM", "range of the draws"} <= set(figure)
+    assert {"FPSP", "Bayes", "Bayes, C = 0"} <= set(page.figures["Gain in CC against the number of images"])
+    assert page.text.index("ais beats random selection for fpsp with 1 to 100") < page.text.index("beats usm")
     assert "ispsm cannot be told apart from random selection" in page.text
     assert "There are no images" in page.text
     assert not any("simulated data" in export for export in [page.text, *page.exports()])
@@ -114,7 +57,7 @@ def test_any_two_numbers_make_a_heat_map(published):
     cells = made_up.fpsp(
         lambda cell: cell["tau"] * cell["network.width"] / 1000, tau=[0.25, 0.5], network_width=[8, 40]
     )
-    heat = published(made_up.outcome(cells)).figures["fpsp: gain over threshold τ and network.width"]
+    heat = published(made_up.outcome(cells)).figures["Gain of fpsp over τ and network.width"]
     assert [text.rstrip("*") for text in heat if text.startswith("+")] == ["+0.010", "+0.020", "+0.002", "+0.004"]
 
 
@@ -142,20 +85,20 @@ def test_a_gain_is_split_in_three_where_the_sweep_holds_both_controls(published)
 
 def test_an_ablation_holds_each_case_against_its_own_base(published):
     page = published(made_up.ablation())
-    assert "fpsp ais shots=100 tau=0.7 network.residual=true beats usm: +0.0200 CC" in page.text
-    assert "Against the full fpsp. Worse: “no residual”. Cannot be told apart: “no threshold”." in page.text
+    assert "fpsp: full beats usm: +0.0200 CC" in page.text
+    assert "In fpsp, what matters most is “no residual” (-0.0200 CC)." in page.text
     assert "bayes beats its fit without the offset: +0.0200 CC" in page.text
     assert "bayes beats another viewer's fit: +0.0600 CC" in page.text
-    assert "fpsp: no residual" in page.figures["Against the full method"]
-    assert "spread/blur" in page.figures["What bayes learned about each viewer"]
-    assert not any("gain against" in title for title in page.figures)
+    assert "FPSP: no residual" in page.figures["Difference in CC from the full method"]
+    assert "spread/blur" in page.figures["Traits of each viewer"]
+    assert not any("against" in title for title in page.figures)
 
 
 def test_blind_methods_are_judged_under_unseen_only(published, tmp_path):
     page = published(made_up.paper())
     seen, unseen = (tmp_path / "summary.tex").read_text(encoding="utf-8").split(r"\begin{table}")[1:]
     assert ("protocol seen" in seen, "protocol unseen" in unseen) == (True, True)
-    assert (seen.count("not comparable"), seen.count("$-$0.2000"), unseen.count("$-$0.2000")) == (2, 0, 2)
+    assert (seen.count(r"$\dagger$ &"), seen.count("$-$0.2000"), unseen.count("$-$0.2000")) == (2, 0, 2)
     assert ("never sees gaze" in seen, "never sees gaze" in unseen) == (True, False)
     assert "itti is not comparable with usm: it never sees gaze on the test image, and its usm does." in page.text
     assert all("not the SALICON model" in export for export in page.exports() if "salgan" in export)
@@ -165,11 +108,11 @@ def test_a_search_shows_its_trials_as_validation_and_its_winner_as_test(publishe
     page = published(made_up.search())
     assert "the search's choice beats usm: +0.0200 CC" in page.text
     assert "A grid is descriptive" not in page.text
-    assert {"Pareto front", "winner"} <= set(page.figures["The search's trials"])
+    assert {"Pareto front", "winner"} <= set(page.figures["The search's trials against the number of images"])
     front = pd.read_csv(io.StringIO(page.downloads[".csv"][0]))
     assert front[["shots", "winner"]].to_numpy().tolist() == [[10, True], [2, False]]
     assert "validation folds" in front["source"][0]
-    assert not any("validation" in text for text in page.figures["Who gains"])
+    assert not any("validation" in text for text in page.figures["Gain in CC by viewer"])
 
 
 def test_winners_that_differ_by_split_are_one_row_with_no_single_setting(published, tmp_path):
@@ -193,19 +136,20 @@ def test_names_stay_text(published, tmp_path):
     page = published(with_exhibit(outcome, NAMES[:2]))
     assert not page.tags & {"script", "i"}
     assert "=<b>" in page.text
-    for title in ("Who gains", "Who resembles whom", "What bayes learned about each viewer"):
+    for title in ("Gain in CC by viewer", "Similarity between viewers", "Traits of each viewer"):
         assert set(NAMES) <= set(page.figures[title])
-    assert "1. <script>.png" in page.figures["Images chosen by ais"]
+    assert "<script>.png" in page.figures["Images chosen by ais"]
     for table in [*page.downloads[".csv"], (tmp_path / "summary.csv").read_text(encoding="utf-8")]:
         cells = {cell for row in csv.reader(io.StringIO(table)) for cell in row}
         assert not [cell for cell in cells if re.match(r"[=@+]|-[^\d]", cell)]
     assert {"'=1+1", "a@b (2)", "../x"} <= cells
-    assert r"bayes: \$x\_1\$ &" in (tmp_path / "summary.tex").read_text(encoding="utf-8")
-    assert {path.name for path in tmp_path.iterdir()} == {*REPORT_FILES, LEDGER}
+    assert r"Bayes: \$x\_1\$ &" in (tmp_path / "summary.tex").read_text(encoding="utf-8")
+    assert {path.name for path in tmp_path.iterdir()} == {*REPORT_FILES, LEDGER, "figures"}
+    assert all(re.fullmatch(r"[a-z0-9-]+\.(pdf|svg)", path.name) for path in (tmp_path / "figures").iterdir())
 
 
 def test_latex_escapes_in_one_pass():
-    assert latex("[\\input{a}%\n<~") == r"{[}\textbackslash{}input\{a\}\% \textless{}\textasciitilde{}"
+    assert escaped("[\\input{a}%\n<~") == r"{[}\textbackslash{}input\{a\}\% \textless{}\textasciitilde{}"
 
 
 @pytest.mark.parametrize(
@@ -340,10 +284,11 @@ def test_a_users_method_has_its_caveat_its_control_and_curves_over_its_params(pu
     declared = {"lab:ridge": {"caveat": "a draft", "controls": [control]}}
     defaults = {"params.lam": 10.5, "params.centred": True}
     page = published(made_up.outcome(cells, methods=declared, defaults=defaults))
-    assert "lab:ridge (a draft) beats usm in all 6 settings. At params.lam=10.5, params.centred=true" in page.text
-    assert "lab:ridge beats its uncentred fit in all 3 settings." in page.text
+    assert "lab:ridge (a draft) beats usm in all 6 settings: +0.0100 to +0.0300 CC." in page.text
+    assert "At params.lam=10.5, params.centred=true: +0.0300 CC" in page.text
+    assert "lab:ridge beats its uncentred fit at params.lam=1 to 100: +0.0200 CC." in page.text
     assert "lab:ridge params.lam=1 params.centred=true params.kernel=two words tau=3 (a draft)" in page.text
-    assert "params.centred=false" in page.figures["lab:ridge: gain against params.lam"]
+    assert "no centred" in page.figures["Gain of lab:ridge against params.lam, by params.centred"]
 
 
 def test_a_searchs_winner_leads_and_meets_its_rivals(published):
@@ -367,8 +312,8 @@ def test_leave_one_out_is_one_row_with_a_threshold_for_each_viewer(published):
     details["similarity"] = {"10": [None, 0.55, 0.65], "2": [0.55, None, 0.4], "3": [0.65, 0.4, None]}
     page = published(outcome)
     assert "3 viewers, leave-one-out · selection=ais, shots=10, tau=median" in page.text
-    figure = page.figures["Who resembles whom"]
-    assert "blended: β > the viewer's τ" in figure
+    figure = page.figures["Similarity between viewers"]
+    assert "β > the viewer's τ" in figure
     assert [text for text in figure if text in details["pool"]] == ["2", "3", "10"] * 2
 
 

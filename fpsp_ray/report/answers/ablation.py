@@ -1,0 +1,66 @@
+"""Which parts of a method matter? Each named case is held against the full method, and ranked by what it changes."""
+
+import pandas as pd
+
+from fpsp_ray.report.answers import Answer
+from fpsp_ray.report.claims import ALL_FELL_BACK, FEWEST
+from fpsp_ray.report.contrasts import ABLATION, against
+from fpsp_ray.report.enough import PAIR, first_advice
+from fpsp_ray.report.text import listing, plain, signed
+from fpsp_ray.report.view import View
+from fpsp_ray.tracking.statistics import BETTER, FELL_BACK, TIED, WORSE
+
+MOST_IN_OPENING, MOST_NAMED = 3, 8
+
+
+def ranked(view: View, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Method by method, the largest change first."""
+    method = pairs["other"].map(view.summary["method"])
+    order = pairs.assign(method=method, turn=method.factorize()[0], change=-pairs["mean"].abs())
+    return order.sort_values(["turn", "change"], kind="stable").drop(columns=["turn", "change"])
+
+
+def _parts(view: View, pairs: pd.DataFrame) -> pd.DataFrame:
+    """A pair for each case, at its reference settings. No shots and another viewer's fit are controls, not parts."""
+    is_control = pairs["label"].map(view.where("fit", "other") | view.where("shots", "0"))
+    pairs = pairs if is_control.all() else pairs[~is_control]
+    cases = [pd.Index(labels) for _, labels in pairs.groupby("who")["label"]]
+    return pairs[pairs["label"].isin([view.reference(case) if len(case) > 1 else case[0] for case in cases])]
+
+
+def _named(cases: pd.DataFrame, most: int = MOST_NAMED) -> list[str]:
+    return [f"“{who}” ({signed(mean)} CC)" for who, mean in zip(cases["who"][:most], cases["mean"], strict=False)]
+
+
+def _method(view: View, method: str, cases: pd.DataFrame) -> tuple[str, list[str]]:
+    """The opening sentence, and the details."""
+    matter = cases[cases["verdict"].isin([BETTER, WORSE])]
+    details = []
+    if len(matter):
+        opening = f"In {method}, what matters most is {', then '.join(_named(matter, MOST_IN_OPENING))}."
+        if len(rest := matter[MOST_IN_OPENING:]):
+            details.append(f"In {method}, these matter less: {listing(_named(rest, len(rest)), MOST_NAMED)}.")
+        if len(tied := cases[cases["verdict"] == TIED]):
+            details.append(f"In {method}, not shown to matter: {listing(_named(tied, len(tied)), MOST_NAMED)}.")
+    else:
+        small = cases["verdict"].isin(FEWEST).any()
+        finding = "the study is too small to tell which parts matter" if small else "no part is shown to matter"
+        opening = f"In {method}, {finding}. The largest change is {', then '.join(_named(cases, MOST_IN_OPENING))}."
+    if fell_back := [f"“{who}”" for who in cases.loc[cases["verdict"] == FELL_BACK, "who"]]:
+        details.append(f"In {method}, not judged, since on one side {ALL_FELL_BACK}: {listing(fell_back, MOST_NAMED)}.")
+    return plain(opening), list(map(plain, details))
+
+
+def answer(view: View) -> Answer | None:
+    if not (contrast := against(view, ABLATION)):
+        return None
+    sentences, labels, details, largest = [], [], [], []
+    for method, pairs in ranked(view, contrast.pairs).groupby("method", sort=False):
+        cases = _parts(view, pairs)
+        opening, more = _method(view, str(method), cases)
+        sentences.append(opening)
+        labels.append(cases["other"].iloc[0])
+        details += more
+        largest.append(cases[PAIR].to_numpy()[0])
+    weight = contrast.pairs["who"].nunique() + 1
+    return Answer(sentences, labels, weight, contrast.title, details, first_advice(view, largest))

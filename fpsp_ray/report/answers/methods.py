@@ -1,0 +1,105 @@
+"""Does each method beat the universal map, and which is ahead? No setting is singled out for its test score."""
+
+import math
+
+import pandas as pd
+
+from fpsp_ray.pipeline.outcome import REPEATS
+from fpsp_ray.report.answers import Answer
+from fpsp_ray.report.claims import ALL_FELL_BACK, against_each, claim, claims, gains, size
+from fpsp_ray.report.contrasts import OTHERS, against
+from fpsp_ray.report.enough import PAIR, advice_on_gains, first_advice
+from fpsp_ray.report.text import count, plain, setting
+from fpsp_ray.report.view import FEWEST_POINTS, View
+from fpsp_ray.tracking.statistics import BETTER, FELL_BACK, WORSE
+
+REVERSED = {BETTER: WORSE, WORSE: BETTER}
+
+
+def _remarks(view: View, label: str) -> str:
+    remarks = ""
+    if 0 < (share := view.summary.at[label, "fallback"]) < 1:
+        remarks += f"; {share:.0%} of viewers fell back to usm"
+    if label in view.few_shots:
+        remarks += f"; a viewer had seen only {view.few_shots[label]:.1f} of the shots, on average"
+    return remarks
+
+
+def _method(view: View, method: str) -> list[str]:
+    """Its main verdict against `usm`, then those at other settings, and last its reference's gain."""
+    labels, label = view.methods[method], view.references[method]
+    who = "On the test viewers, the search's choice" if label == view.winner and not view.validation else method
+    who = view.with_caveat(who, label)
+    if view.cases[labels].nunique() > 1:  # the variants of an ablation have an answer of their own
+        labels, who = pd.Index([label]), view.names[label]
+    gaps = gains(view, labels)
+    if (gaps["verdict"] == FELL_BACK).all():
+        return [f"{who} is the usm here: {ALL_FELL_BACK}{' in every setting' * (len(labels) > 1)}."]
+    if len(labels) == 1:
+        return [claim(who, "usm", gaps.iloc[0]).removesuffix(".") + f"{_remarks(view, label)}."]
+    at = view.held(method, []) or view.names[label]
+    return [*claims(view, who, "usm", gaps), f"At {at}: {size(gaps.loc[label])}{_remarks(view, label)}."]
+
+
+def _choice(view: View, search: dict) -> str:
+    folds = count(search["folds"], "validation fold")
+    if view.rows["seed"].nunique() > 1:
+        return f"It chose for each split apart, on that split's {folds} alone."
+    winner = [f"{key}={setting(value)}" for key, value in search["winner"].items() if key not in REPEATS]
+    return plain(f"It chose {', '.join(winner)}, on {folds} alone.")
+
+
+def _against_the_rest(view: View, label: str) -> pd.DataFrame:
+    """`label` against each other method, the closest first."""
+    if not (contrast := against(view, OTHERS)):
+        return pd.DataFrame()
+    pairs = contrast.pairs
+    turned = pairs.assign(label=pairs["other"], other=pairs["label"], mean=-pairs["mean"])
+    both = pd.concat([pairs, turned.assign(verdict=pairs["verdict"].replace(REVERSED))])
+    return both[(both["label"] == label) & (both["verdict"] != FELL_BACK)].sort_values("mean")
+
+
+def _ranking(view: View, gaps: pd.DataFrame, each: list[str], advice: list[str]) -> Answer:
+    """Of several methods, each at its reference."""
+    label = str(gaps["mean"].idxmax())
+    gap, name = gaps.loc[label], view.names[label]
+    verdict = f"It is the usm here: {ALL_FELL_BACK}." if gap["verdict"] == FELL_BACK else claim("It", "usm", gap)
+    details = each
+    if len(rest := _against_the_rest(view, label)):
+        details = [against_each(name, rest["verdict"].set_axis(view.names[rest["other"]])), *each]
+        advice = first_advice(view, rest[PAIR].to_numpy()) + advice
+    sentence = f"Of {len(gaps)} methods, {name} scores highest. {verdict}"
+    return Answer([sentence], [label], len(gaps), details=details, advice=advice, aside=each)
+
+
+def _longest_axis(view: View, method: str) -> int:
+    """The number of values on it. The number of shots is a question of its own."""
+    axes = [axis for axis in view.numeric_axes(view.methods[method]) if axis != "shots"]
+    return max((len(view.line(method, axis)) for axis in axes), default=1)
+
+
+def answer(view: View) -> Answer:
+    if not view.methods:
+        usm = view.summary[view.summary["method"] == "usm"]
+        score = f" usm scores CC {usm['CC'].iloc[0]:.4f}." if len(usm) == 1 else ""
+        return Answer([f"No method here can be judged against usm.{score}"], [], 0)
+    said = {method: _method(view, method) for method in view.methods}
+    each = {method: " ".join(sentences) for method, sentences in said.items()}
+    rivals = [method for method in view.methods if method not in view.stand_ins] or list(view.methods)
+    weights = {method: math.inf if method == view.winner else _longest_axis(view, method) for method in rivals}
+    first = max(rivals, key=weights.__getitem__)
+    advice = advice_on_gains(view, [view.references[method] for method in [first, *rivals]])
+
+    measured = gains(view, [view.references[method] for method in rivals]).dropna(subset="mean")
+    if weights[first] < FEWEST_POINTS and len(measured) > 1:
+        return _ranking(view, measured, list(each.values()), advice)
+
+    # The opening has the main verdict and the reference's gain. Verdicts at other settings follow it.
+    main, *rest = said[first]
+    details = [" ".join(rest[:-1])] * (len(rest) > 1)
+    if first == view.winner and view.outcome.search and not view.validation:
+        details.append(_choice(view, view.outcome.search))
+    details += [sentence for method, sentence in each.items() if method != first]
+    return Answer(
+        [main, *rest[-1:]], [view.references[first]], weights[first], "", details, advice, list(each.values())
+    )
