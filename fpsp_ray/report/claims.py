@@ -42,14 +42,20 @@ def tally(verdicts: pd.Series) -> str:
     return ", ".join(f"{n:,} {verdict}" for verdict, n in verdicts.value_counts().items())
 
 
+def differing(verdicts: pd.Series) -> str:
+    """Such as `3 better, 0 worse of 12`."""
+    return f"{(verdicts == BETTER).sum():,} better, {(verdicts == WORSE).sum():,} worse of {len(verdicts):,}"
+
+
 def where(view: View, labels: pd.Index, among: pd.Index) -> str:
     """Which of `among` the `labels` are: by their values if one setting tells them apart, and otherwise how many."""
-    axes = view.varying(among)
-    if len(axes) == 1 and view.settings.loc[among, axes[0]].is_unique:
-        levels = listing(values(view, axes[0], labels, among), MOST_VALUES)
-        return f"with {levels} image{'s' * (levels != '1')}" if axes == ["shots"] else plain(f"at {axes[0]}={levels}")
+    if axis := view.sole_axis(among):
+        levels = listing(values(view, axis, labels, among), MOST_VALUES)
+        return f"with {levels} image{'s' * (levels != '1')}" if axis == "shots" else plain(f"at {axis}={levels}")
     if len(labels) == len(among):
         return f"in {'both' if len(among) == 2 else f'all {len(among):,}'} settings"
+    if len(labels) == 1:
+        return f"as {view.names[labels[0]]}"
     return f"in {len(labels):,} of {len(among):,} settings"
 
 

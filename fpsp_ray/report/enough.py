@@ -32,7 +32,7 @@ def _advice(view: View, label: str, other: str, mean: float, verdict: str) -> st
     if not (needed := enough(view.rows, label, other, present)):
         return f"{opening} An interval takes at least {_spelt(view, Size(MIN_VIEWERS, MIN_IMAGES))}."
     if needed.viewers > max(LARGEST.viewers, present.viewers) or needed.images > max(LARGEST.images, present.images):
-        return f"{opening} A difference as small as {abs(mean):.4f} CC would take over {_spelt(view, LARGEST, 'or')}."
+        return f"{opening} A difference this small would take over {_spelt(view, LARGEST, 'or')}."
     if needed == present:  # the interval is wide because the gains are skewed, which more viewers cure
         needed = Size(2 * present.viewers, present.images)
     size = Size(_about(needed.viewers, present.viewers), _about(needed.images, present.images))

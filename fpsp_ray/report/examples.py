@@ -14,7 +14,7 @@ from fpsp_ray.report.view import View
 Exhibit = dict[str, np.ndarray]
 PIXELS = 200, 150
 MOST_SELECTED, MOST_BOXES, MOST_VIEWERS, MOST_IMAGES = 10, 40, 2, 3
-SELECTED_ACROSS = 4
+SELECTED_ACROSS = 3
 
 
 def _jpeg(photo: np.ndarray | None, saliency: np.ndarray | None) -> bytes:

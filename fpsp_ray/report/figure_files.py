@@ -38,7 +38,7 @@ def remove(folder: Path, keeping: Iterable[str] = ()) -> None:
 
 def slug(title: str) -> str:
     """Letters and digits that every file system and LaTeX accept."""
-    letters = unicodedata.normalize("NFKD", title.replace("τ", "tau").replace("'", "")).lower()
+    letters = unicodedata.normalize("NFKD", title.replace("τ", "tau").replace("'s", "")).lower()
     return "-".join(re.findall("[a-z0-9]+", letters))[:LONGEST_NAME]
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from fpsp_ray.report import charts, tables
-from fpsp_ray.report.answers.ablation import ranked
+from fpsp_ray.report.answers.ablation import ranked, without_controls
 from fpsp_ray.report.blocks import Figure, Section
-from fpsp_ray.report.claims import gains, tally
+from fpsp_ray.report.claims import differing, gains
 from fpsp_ray.report.contrasts import ABLATION, RANDOM, Contrast
 from fpsp_ray.report.findings import said
 from fpsp_ray.report.naming import printed, row_names
@@ -23,7 +23,7 @@ KEY = "Lines are 95% intervals over {}: " + COLOURS
 def _swarms(view: View, gaps: pd.DataFrame, groups: pd.Series, title: str, quantity: str) -> Figure:
     """A row for each group, with a dot for each of its differences."""
     members = {str(name): own for name, own in gaps.groupby(groups, sort=False)}
-    axes, middles = charts.rows([f"{name}\n{tally(own['verdict'])}" for name, own in members.items()], quantity)
+    axes, middles = charts.rows([f"{name}\n{differing(own['verdict'])}" for name, own in members.items()], quantity)
     for own, middle in zip(members.values(), middles, strict=True):
         charts.dots(axes, own, middle + np.linspace(-0.9, 0.9, len(own) + 2)[1:-1], 7)
     caption = f"A dot for each of the {len(gaps):,} settings. By its 95% interval over {view.interval}, {COLOURS}"
@@ -76,8 +76,9 @@ def against(view: View, contrast: Contrast) -> Section:
     names = view.names[pairs["label"]].tolist()
     if pairs["label"].is_unique:  # they are not where every method meets every other
         twins = _twins(view, pairs)
+        drawn = without_controls(view, pairs) if contrast.rival == ABLATION else pairs
         if contrast.charted and twins.nunique() > 1:
-            figures.append(_figure(view, pairs.set_index("label"), twins, title, title, groups))
+            figures.append(_figure(view, drawn.set_index("label"), twins, title, title, groups))
         pairs = pairs[pairs["label"].isin(twins)]
         names = row_names(view, pairs["label"], twins)
     named = pairs.assign(label=names, other=pairs["other"].map(view.names))

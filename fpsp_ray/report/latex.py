@@ -43,15 +43,16 @@ def _cell(text: object) -> str:
 
 
 def floats(title: str, caption: str, cells: pd.DataFrame) -> str:
-    """`booktabs` floats, each short enough for a page."""
+    """`booktabs` floats, each short enough for a page. In one column of two, their type would be tiny."""
     heading, *rows = (" & ".join(map(_cell, row)) + r" \\" for row in [cells.columns, *cells.to_numpy()])
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
     for start in range(0, len(rows), ROWS_PER_FLOAT):
         continued = " (continued)" * (start > 0)
         lines += [
-            r"\begin{table}[htbp]",
+            r"\begin{table*}[htbp]",
             r"\centering\footnotesize",
             rf"\caption{{{escaped(f'{title}{continued}: {caption}')}}}",
+            r"\smallskip",
             SHRINK_TO_FIT,
             rf"\begin{{tabular}}{{l{'r' * (cells.shape[1] - 1)}}}",
             r"\toprule",
@@ -60,7 +61,7 @@ def floats(title: str, caption: str, cells: pd.DataFrame) -> str:
             *rows[start : start + ROWS_PER_FLOAT],
             r"\bottomrule",
             r"\end{tabular}}",
-            r"\end{table}",
+            r"\end{table*}",
             "",
         ]
     return "\n".join(lines)

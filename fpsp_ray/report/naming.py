@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from fpsp_ray.pipeline.labels import spelt
-from fpsp_ray.report.text import listing, plain
+from fpsp_ray.report.text import listing, plain, setting
 from fpsp_ray.report.view import View
 from fpsp_ray.tracking.names import UNFAIR_MARK
 from fpsp_ray.tracking.statistics import UNFAIR
@@ -32,7 +32,7 @@ def symbol(axis: str) -> str:
 
 def in_words(axis: str, value: Any) -> str:
     """Such as `τ = 0.7`, `AIS` or `no residual`."""
-    text = spelt(value)
+    text = setting(value) or spelt(value)
     if axis in ("method", "selection"):
         return printed(text)
     if text in ("true", "false"):
@@ -72,10 +72,9 @@ def _also(view: View, label: str, twins: pd.Index, spell: Callable[[str, str], s
         return ""
     if (view.cases[others] != "").all() and view.cases[twins].is_unique:
         return f" (also {listing(view.cases[others].tolist(), MOST_ALSO)})"
-    differing = [str(axis) for axis, levels in view.settings.loc[twins].items() if len(set(levels)) > 1]
-    if len(differing) == 1 and not view.where(differing[0], "")[twins].any():
-        levels = values(view, differing[0], others, view.summary.index)
-        return f" (also {spell(differing[0], listing(levels, MOST_ALSO))})"
+    if axis := view.sole_axis(twins):
+        levels = values(view, axis, others, view.summary.index)
+        return f" (also {spell(axis, listing(levels, MOST_ALSO))})"
     return f" (and {len(others):,} more)"
 
 

@@ -10,13 +10,8 @@ from fpsp_ray.pipeline.outcome import Outcome
 from fpsp_ray.report import charts
 from fpsp_ray.report.blocks import Figure, Section, Table
 from fpsp_ray.report.tables import MOST_ROWS
-from fpsp_ray.report.text import count, setting, signed
+from fpsp_ray.report.text import count, rounded, signed
 from fpsp_ray.report.view import stamp
-
-
-def _rounded(value: Any) -> str:
-    """A value from a continuous range is shown to four digits. The table's CSV has them all."""
-    return f"{value:.4g}" if isinstance(value, float) and value % 1 > 0 else setting(value)
 
 
 def _points(panel: Axes, trials: pd.DataFrame, x: str) -> dict[str, Any]:
@@ -69,7 +64,7 @@ def trials(outcome: Outcome, protocols: list[str]) -> Section:
     source = stamp(outcome, protocols, validation=True)
 
     rows = tried.sort_values(["winner", "pareto"], ascending=False, kind="stable").head(MOST_ROWS)
-    shown = rows[["trial", *settings, "state"]].astype(object).map(_rounded)
+    shown = rows[["trial", *settings, "state"]].astype(object).map(rounded)
     shown[f"{search['metric']} gain"] = rows["gain"].map(signed)
     shown["standing"] = rows["pareto"].map({True: "Pareto front", False: ""}).mask(rows["winner"], "winner")
     leading = rows["winner"] | rows["pareto"]

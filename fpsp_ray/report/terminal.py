@@ -16,13 +16,13 @@ from fpsp_ray.report.text import count, plain
 from fpsp_ray.report.view import View, views
 from fpsp_ray.tracking.statistics import BETTER, CONTROL, FELL_BACK, METRICS, UNFAIR, WORSE
 
-MOST_ROWS = 32
+MOST_ROWS, MOST_COLUMNS = 32, 6
 MOST_BETWEEN_METHODS, MOST_AGAINST_CONTROLS = 4, 3  # sentences
 MOST_NOTES = 12
 WIDTH, NARROWEST_NAME = 100, 20
 STYLES = {BETTER: "green", WORSE: "red"}
 GAIN = ["CC gain", "95% interval"]
-FIRST = ["CC", "Sim", "KLdiv", *GAIN]  # these stay together in 80 columns
+ALWAYS = ["CC", "Sim", "KLdiv", *GAIN]
 
 
 def _say(text: str, style: str = "") -> None:
@@ -34,28 +34,25 @@ def _cells(view: View, labels: pd.Index) -> pd.DataFrame:
     verdicts = cells.pop("Against usm")
     if "95% interval" in cells:
         cells["95% interval"] = cells["95% interval"].mask(verdicts.isin([CONTROL, UNFAIR, FELL_BACK]), verdicts)
-    headings = cells.columns.drop("Neighbours", errors="ignore")
-    return cells[sorted(headings, key=lambda heading: heading in METRICS and heading not in FIRST)]
+    return cells.drop(columns="Neighbours", errors="ignore")
 
 
-def _side_by_side(cells: pd.DataFrame, room: int) -> list[list[str]]:
-    """The headings of each table. What does not fit beside the first goes in another."""
-    groups: list[list[str]] = [[]]
-    left = room
-    for heading, column in cells.items():
-        width = 1 + max(len(str(heading)), *map(len, column))
-        if width > left and heading not in FIRST:
-            groups.append([])
-            left = room
-        groups[-1].append(str(heading))
-        left -= width
-    return groups
+def _divided(cells: pd.DataFrame, room: int, longest_name: int) -> list[list[str]]:
+    """The headings of each table. CC, Sim, KLdiv and the gain are always in the first."""
+    widths = {str(heading): 1 + max(len(str(heading)), *map(len, column)) for heading, column in cells.items()}
+    if longest_name + sum(widths.values()) <= room:
+        return [list(widths)]
+    first = [heading for heading in widths if heading not in METRICS or heading in ALWAYS]
+    if min(longest_name, NARROWEST_NAME) + sum(map(widths.__getitem__, first)) > room:
+        first = [heading for heading in first if heading in ALWAYS]
+    rest = [heading for heading in widths if heading not in first]
+    return [first, *(rest[start : start + MOST_COLUMNS] for start in range(0, len(rest), MOST_COLUMNS))]
 
 
 def _tables(view: View, limit: int) -> None:
     labels, width = view.shortlist(limit), min(out.width, WIDTH)
     cells, names = _cells(view, labels), row_names(view, labels, view.twins)
-    for headings in _side_by_side(cells, width - min(max(map(len, names)), NARROWEST_NAME)):
+    for headings in _divided(cells, width, max(map(len, names))):
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
         table.add_column("Run", overflow="fold")
         for heading in headings:

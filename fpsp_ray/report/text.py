@@ -48,6 +48,11 @@ def setting(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
+def rounded(value: Any) -> str:
+    """A value from a continuous range is shown to four digits."""
+    return f"{value:.4g}" if isinstance(value, float) and value % 1 > 0 else setting(value)
+
+
 def number(value: float, form: str = ".4f") -> str:
     return MISSING if pd.isna(value) else format(value, form)
 

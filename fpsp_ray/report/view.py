@@ -204,6 +204,13 @@ class View:
         settings = self.settings.loc[labels]
         return [str(axis) for axis, values in settings.items() if len(set(values) - {""}) > 1]
 
+    def sole_axis(self, labels: pd.Index) -> str | None:
+        """The setting that they all have and that alone tells them apart, if there is one."""
+        differing = {
+            str(axis): set(values) for axis, values in self.settings.loc[labels].items() if values.nunique() > 1
+        }
+        return next((axis for axis, values in differing.items() if len(differing) == 1 and "" not in values), None)
+
     def numbers(self, labels: pd.Index, axis: str) -> pd.Series:
         """The labels that have a number on `axis`, and that number, in its order."""
         numbers = pd.to_numeric(self.settings.loc[labels, axis], errors="coerce")
@@ -244,7 +251,7 @@ class View:
     @cached_property
     def twins(self) -> pd.Series:
         """For each label, the one that stands for all of its method's that give every viewer the same scores."""
-        scores = self.rows[["subject", "seed", *metrics_of(self.rows)]].round(DECIMALS)
+        scores = self.rows[["subject", "seed", "fallback", *metrics_of(self.rows)]].round(DECIMALS)
         prints = pd.util.hash_pandas_object(scores, index=False).groupby(self.rows["label"]).sum()
         labels = self.summary.index.to_series().sort_values(key=lambda own: ~own.isin(self.featured), kind="stable")
         return labels.groupby([self.summary["method"], prints]).transform("first")[self.summary.index]

@@ -104,10 +104,12 @@ def _offsets(view: View, offsets: pd.DataFrame, caption: str) -> Figure:
 
 
 def _habits(view: View, habits: pd.DataFrame, caption: str) -> Figure:
+    if (short := habits.columns.str.rpartition("/").get_level_values(2)).is_unique:  # without their groups
+        habits = habits.set_axis(short, axis="columns")
     cells = habits.T.map(lambda value: number(value, "+z.1f"))
-    panel = charts.matrix(habits.T, cells, "Percentage points of gaze", **charts.centred(habits))
+    panel = charts.matrix(habits.T, cells, "Points of gaze", **charts.centred(habits))
     panel.set_xlabel("Viewer")
-    caption += " Blue is more gaze than the average viewer's, and orange less."
+    caption += " Percentage points of gaze: blue is more than the average viewer's, and orange less."
     return charts.finish(panel, "Traits of each viewer", view.source, caption)
 
 

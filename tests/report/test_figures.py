@@ -68,7 +68,7 @@ def test_every_pair_is_drawn_and_those_that_differ_are_counted(published, drawn)
     page = published(made_up.outcome(made_up.fpsp(gain, selection=["ais", "isvf", "random"], shots=[*range(1, 81)])))
     title = "Difference in CC from random selection"
     assert sum(len(dots.get_offsets()) for dots in drawn[title].collections) == 160
-    assert "FPSP, ISVF 60 cannot be told apart, 20 better" in " ".join(filter(None, page.figures[title]))
+    assert "FPSP, ISVF 20 better, 0 worse of 80" in " ".join(filter(None, page.figures[title]))
     assert "Of 160 pairs, 20 differ." in page.text
     assert len(pd.read_csv(io.StringIO(next(t for t in page.downloads[".csv"] if t.startswith("label,other"))))) == 160
 

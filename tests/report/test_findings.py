@@ -53,13 +53,13 @@ def test_an_ablation_ranks_the_parts_and_leaves_out_its_controls(published):
     for name, loss in losses.items():
         cells += made_up.bayes(0.04 - loss, case=name, params_part=name, fit="own")
     outcome = made_up.outcome(cells)
-    ranking = "“largest” (-0.0300 CC), then “middling” (-0.0200 CC), then “harmful” (+0.0100 CC)."
-    assert headline(outcome).startswith(f"In bayes, what matters most is {ranking}")
-    assert "matter less: “small” (-0.0050 CC). In bayes, not shown to matter: “none”" in said(outcome)
+    ranking = "“largest” costs 0.0300 CC, “middling” costs 0.0200 CC and “harmful” gains 0.0100 CC."
+    assert headline(outcome).startswith(f"What matters most in bayes: {ranking}")
+    assert "matters less in bayes: “small” costs 0.0050 CC. Not shown to matter in bayes: “none”." in said(outcome)
     drawn = [
         text[7:] for text in published(outcome).figures["Difference in CC from the full method"] if "Bayes" in text
     ]
-    assert drawn == ["swapped", "largest", "middling", "harmful", "small", "none"]
+    assert drawn == ["largest", "middling", "harmful", "small", "none"]
 
 
 def test_selection_names_the_strategies_that_win_and_where():
@@ -143,3 +143,13 @@ def test_the_page_and_the_terminal_split_a_gain_once(published):
     show(outcome)
     headline(outcome)
     assert parts.parts.cache_info().misses == before + 1
+
+
+def test_a_verdict_is_not_put_down_to_one_setting_where_another_differs_too():
+    outcome = made_up.outcome(made_up.fpsp(0) + made_up.fpsp(0.02, tau=0.0, blend_nearest=3))
+    assert "as fpsp tau=0.0 blend.nearest=3: +0.0200 CC" in headline(outcome)
+
+
+def test_shots_says_when_the_fewest_images_that_were_tried_are_enough():
+    outcome = made_up.outcome(made_up.bayes(0.02, shots=[5, 10, 20]))
+    assert "needs 5 images, the fewest tried, for both half and nine tenths of its full gain" in headline(outcome)

@@ -86,17 +86,17 @@ def test_a_gain_is_split_in_three_where_the_sweep_holds_both_controls(published)
 def test_an_ablation_holds_each_case_against_its_own_base(published):
     page = published(made_up.ablation())
     assert "fpsp: full beats usm: +0.0200 CC" in page.text
-    assert "In fpsp, what matters most is “no residual” (-0.0200 CC)." in page.text
+    assert "What matters most in fpsp: “no residual” costs 0.0200 CC." in page.text
     assert "bayes beats its fit without the offset: +0.0200 CC" in page.text
     assert "bayes beats another viewer's fit: +0.0600 CC" in page.text
     assert "FPSP: no residual" in page.figures["Difference in CC from the full method"]
-    assert "spread/blur" in page.figures["Traits of each viewer"]
+    assert "blur" in page.figures["Traits of each viewer"]
     assert not any("against" in title for title in page.figures)
 
 
 def test_blind_methods_are_judged_under_unseen_only(published, tmp_path):
     page = published(made_up.paper())
-    seen, unseen = (tmp_path / "summary.tex").read_text(encoding="utf-8").split(r"\begin{table}")[1:]
+    seen, unseen = (tmp_path / "summary.tex").read_text(encoding="utf-8").split(r"\begin{table*}")[1:]
     assert ("protocol seen" in seen, "protocol unseen" in unseen) == (True, True)
     assert (seen.count(r"$\dagger$ &"), seen.count("$-$0.2000"), unseen.count("$-$0.2000")) == (2, 0, 2)
     assert ("never sees gaze" in seen, "never sees gaze" in unseen) == (True, False)
@@ -107,6 +107,7 @@ def test_blind_methods_are_judged_under_unseen_only(published, tmp_path):
 def test_a_search_shows_its_trials_as_validation_and_its_winner_as_test(published):
     page = published(made_up.search())
     assert "the search's choice beats usm: +0.0200 CC" in page.text
+    assert page.text.index("It chose tau=0.55, shots=10, on 5 validation") < page.text.index("usm is the universal")
     assert "A grid is descriptive" not in page.text
     assert {"Pareto front", "winner"} <= set(page.figures["The search's trials against the number of images"])
     front = pd.read_csv(io.StringIO(page.downloads[".csv"][0]))
@@ -138,7 +139,7 @@ def test_names_stay_text(published, tmp_path):
     assert "=<b>" in page.text
     for title in ("Gain in CC by viewer", "Similarity between viewers", "Traits of each viewer"):
         assert set(NAMES) <= set(page.figures[title])
-    assert "<script>.png" in page.figures["Images chosen by ais"]
+    assert "1. <script>.png" in page.figures["Images chosen by ais"]
     for table in [*page.downloads[".csv"], (tmp_path / "summary.csv").read_text(encoding="utf-8")]:
         cells = {cell for row in csv.reader(io.StringIO(table)) for cell in row}
         assert not [cell for cell in cells if re.match(r"[=@+]|-[^\d]", cell)]
@@ -268,7 +269,7 @@ def test_every_caption_says_which_interval_it_has(published, tmp_path, images, i
 def test_a_row_that_fell_back_for_every_viewer_gets_no_verdict_anywhere(published, tmp_path):
     cells = made_up.fpsp(0, tau=0.99, selection=["ais", "random"]) + made_up.bayes(0.05)
     page = published(made_up.outcome(cells + made_up.grid(-0.1, method=["uniform", "baseline1"])))
-    assert "fpsp is the usm here: every viewer fell back to usm in every setting." in page.text
+    assert "fpsp gains nothing over usm: every viewer fell back to usm in every setting." in page.text
     assert "bayes ais beats baseline1 and uniform." in page.text
     sentences = re.findall(r"<(?:li|p)[^>]*>([^<]*)", (tmp_path / "report.html").read_text(encoding="utf-8"))
     assert not [text for text in sentences if "fpsp" in text and ("beats" in text or "worse" in text)]

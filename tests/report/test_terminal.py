@@ -38,7 +38,7 @@ def test_a_grid_is_described_and_its_best_cell_is_not_crowned(shown):
     text = prose(lines)
     assert "(simulated data) · protocol seen" in text
     assert "fpsp beats usm at tau=0.3 to 0.7: +0.0100 to +0.0300 CC." in text
-    assert "It is worse than usm at tau=0.8: -0.0100 CC. It cannot be told apart from usm at tau=0: " in text
+    assert "Elsewhere it is worse than usm at tau=0.8: -0.0100 CC. It cannot be told apart from usm at tau=0: " in text
     assert "Every viewer fell back to usm at tau=0.99." in text
     assert "At tau=0.7: +0.0150 CC" in text
     assert "tau=0.5" not in text[text.index("fpsp beats usm") :]
@@ -116,7 +116,7 @@ def test_eighty_columns_show_every_metric_however_long_the_names_are(shown):
     lines = shown(outcome)
     first, *others = [line.split() for line in lines if line.startswith("Run ")]
     assert first[1:8] == ["CC", "Sim", "KLdiv", "CC", "gain", "95%", "interval"]
-    assert set(more) <= {heading for headings in [first, *others] for heading in headings}
+    assert set(more) <= {heading for headings in others for heading in headings}
     assert table(lines)["usm"].count("12.5000") == len(more)
     assert max(map(len, lines)) <= 80
     assert "…" not in prose(lines)

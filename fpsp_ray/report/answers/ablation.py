@@ -6,7 +6,7 @@ from fpsp_ray.report.answers import Answer
 from fpsp_ray.report.claims import ALL_FELL_BACK, FEWEST
 from fpsp_ray.report.contrasts import ABLATION, against
 from fpsp_ray.report.enough import PAIR, first_advice
-from fpsp_ray.report.text import listing, plain, signed
+from fpsp_ray.report.text import listing, number, plain
 from fpsp_ray.report.view import View
 from fpsp_ray.tracking.statistics import BETTER, FELL_BACK, TIED, WORSE
 
@@ -20,16 +20,24 @@ def ranked(view: View, pairs: pd.DataFrame) -> pd.DataFrame:
     return order.sort_values(["turn", "change"], kind="stable").drop(columns=["turn", "change"])
 
 
-def _parts(view: View, pairs: pd.DataFrame) -> pd.DataFrame:
-    """A pair for each case, at its reference settings. No shots and another viewer's fit are controls, not parts."""
+def without_controls(view: View, pairs: pd.DataFrame) -> pd.DataFrame:
+    """No shots and another viewer's fit are not parts. They have sections of their own, and would dwarf the rest."""
     is_control = pairs["label"].map(view.where("fit", "other") | view.where("shots", "0"))
-    pairs = pairs if is_control.all() else pairs[~is_control]
+    return pairs if is_control.all() else pairs[~is_control]
+
+
+def _cases(view: View, pairs: pd.DataFrame) -> pd.DataFrame:
+    """A pair for each case, at its reference settings."""
     cases = [pd.Index(labels) for _, labels in pairs.groupby("who")["label"]]
     return pairs[pairs["label"].isin([view.reference(case) if len(case) > 1 else case[0] for case in cases])]
 
 
-def _named(cases: pd.DataFrame, most: int = MOST_NAMED) -> list[str]:
-    return [f"“{who}” ({signed(mean)} CC)" for who, mean in zip(cases["who"][:most], cases["mean"], strict=False)]
+def _effects(cases: pd.DataFrame) -> str:
+    effects = [
+        f"“{who}” {'gains' if mean > 0 else 'costs'} {number(abs(mean))} CC"
+        for who, mean in cases[["who", "mean"]].to_numpy()
+    ]
+    return listing(effects, MOST_NAMED)
 
 
 def _method(view: View, method: str, cases: pd.DataFrame) -> tuple[str, list[str]]:
@@ -37,17 +45,17 @@ def _method(view: View, method: str, cases: pd.DataFrame) -> tuple[str, list[str
     matter = cases[cases["verdict"].isin([BETTER, WORSE])]
     details = []
     if len(matter):
-        opening = f"In {method}, what matters most is {', then '.join(_named(matter, MOST_IN_OPENING))}."
+        opening = f"What matters most in {method}: {_effects(matter[:MOST_IN_OPENING])}."
         if len(rest := matter[MOST_IN_OPENING:]):
-            details.append(f"In {method}, these matter less: {listing(_named(rest, len(rest)), MOST_NAMED)}.")
-        if len(tied := cases[cases["verdict"] == TIED]):
-            details.append(f"In {method}, not shown to matter: {listing(_named(tied, len(tied)), MOST_NAMED)}.")
+            details.append(f"What matters less in {method}: {_effects(rest)}.")
+        if tied := [f"“{who}”" for who in cases.loc[cases["verdict"] == TIED, "who"]]:
+            details.append(f"Not shown to matter in {method}: {listing(tied, MOST_NAMED)}.")
     else:
         small = cases["verdict"].isin(FEWEST).any()
-        finding = "the study is too small to tell which parts matter" if small else "no part is shown to matter"
-        opening = f"In {method}, {finding}. The largest change is {', then '.join(_named(cases, MOST_IN_OPENING))}."
+        finding = "The study is too small to tell which parts matter" if small else "No part is shown to matter"
+        opening = f"{finding} in {method}. At face value, {_effects(cases[:MOST_IN_OPENING])}."
     if fell_back := [f"“{who}”" for who in cases.loc[cases["verdict"] == FELL_BACK, "who"]]:
-        details.append(f"In {method}, not judged, since on one side {ALL_FELL_BACK}: {listing(fell_back, MOST_NAMED)}.")
+        details.append(f"Not judged in {method}, since on one side {ALL_FELL_BACK}: {listing(fell_back, MOST_NAMED)}.")
     return plain(opening), list(map(plain, details))
 
 
@@ -56,7 +64,7 @@ def answer(view: View) -> Answer | None:
         return None
     sentences, labels, details, largest = [], [], [], []
     for method, pairs in ranked(view, contrast.pairs).groupby("method", sort=False):
-        cases = _parts(view, pairs)
+        cases = _cases(view, without_controls(view, pairs))
         opening, more = _method(view, str(method), cases)
         sentences.append(opening)
         labels.append(cases["other"].iloc[0])

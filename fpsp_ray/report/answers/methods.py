@@ -1,6 +1,7 @@
 """Does each method beat the universal map, and which is ahead? No setting is singled out for its test score."""
 
 import math
+import re
 
 import pandas as pd
 
@@ -9,7 +10,7 @@ from fpsp_ray.report.answers import Answer
 from fpsp_ray.report.claims import ALL_FELL_BACK, against_each, claim, claims, gains, size
 from fpsp_ray.report.contrasts import OTHERS, against
 from fpsp_ray.report.enough import PAIR, advice_on_gains, first_advice
-from fpsp_ray.report.text import count, plain, setting
+from fpsp_ray.report.text import count, plain, rounded, setting
 from fpsp_ray.report.view import FEWEST_POINTS, View
 from fpsp_ray.tracking.statistics import BETTER, FELL_BACK, WORSE
 
@@ -34,7 +35,7 @@ def _method(view: View, method: str) -> list[str]:
         labels, who = pd.Index([label]), view.names[label]
     gaps = gains(view, labels)
     if (gaps["verdict"] == FELL_BACK).all():
-        return [f"{who} is the usm here: {ALL_FELL_BACK}{' in every setting' * (len(labels) > 1)}."]
+        return [f"{who} gains nothing over usm: {ALL_FELL_BACK}{' in every setting' * (len(labels) > 1)}."]
     if len(labels) == 1:
         return [claim(who, "usm", gaps.iloc[0]).removesuffix(".") + f"{_remarks(view, label)}."]
     at = view.held(method, []) or view.names[label]
@@ -45,7 +46,10 @@ def _choice(view: View, search: dict) -> str:
     folds = count(search["folds"], "validation fold")
     if view.rows["seed"].nunique() > 1:
         return f"It chose for each split apart, on that split's {folds} alone."
-    winner = [f"{key}={setting(value)}" for key, value in search["winner"].items() if key not in REPEATS]
+    tried = pd.DataFrame([trial["settings"] for trial in search["trials"]]).map(setting).nunique()
+    chosen = {key: value for key, value in search["winner"].items() if key not in REPEATS}
+    searched = {key: value for key, value in chosen.items() if tried.get(key, 0) > 1} or chosen
+    winner = [f"{key}={rounded(value)}" for key, value in searched.items()]
     return plain(f"It chose {', '.join(winner)}, on {folds} alone.")
 
 
@@ -63,7 +67,7 @@ def _ranking(view: View, gaps: pd.DataFrame, each: list[str], advice: list[str])
     """Of several methods, each at its reference."""
     label = str(gaps["mean"].idxmax())
     gap, name = gaps.loc[label], view.names[label]
-    verdict = f"It is the usm here: {ALL_FELL_BACK}." if gap["verdict"] == FELL_BACK else claim("It", "usm", gap)
+    verdict = f"It gains nothing: {ALL_FELL_BACK}." if gap["verdict"] == FELL_BACK else claim("It", "usm", gap)
     details = each
     if len(rest := _against_the_rest(view, label)):
         details = [against_each(name, rest["verdict"].set_axis(view.names[rest["other"]])), *each]
@@ -90,16 +94,15 @@ def answer(view: View) -> Answer:
     first = max(rivals, key=weights.__getitem__)
     advice = advice_on_gains(view, [view.references[method] for method in [first, *rivals]])
 
-    measured = gains(view, [view.references[method] for method in rivals]).dropna(subset="mean")
-    if weights[first] < FEWEST_POINTS and len(measured) > 1:
+    measured = gains(view, view.featured).dropna(subset="mean")
+    if weights[first] < FEWEST_POINTS and min(len(rivals), len(measured)) > 1:
         return _ranking(view, measured, list(each.values()), advice)
 
     # The opening has the main verdict and the reference's gain. Verdicts at other settings follow it.
     main, *rest = said[first]
-    details = [" ".join(rest[:-1])] * (len(rest) > 1)
+    opening = [main, *rest[-1:]]
+    details = [re.sub("^It", "Elsewhere it", " ".join(rest[:-1]))] * (len(rest) > 1)
     if first == view.winner and view.outcome.search and not view.validation:
-        details.append(_choice(view, view.outcome.search))
+        opening.append(_choice(view, view.outcome.search))
     details += [sentence for method, sentence in each.items() if method != first]
-    return Answer(
-        [main, *rest[-1:]], [view.references[first]], weights[first], "", details, advice, list(each.values())
-    )
+    return Answer(opening, [view.references[first]], weights[first], "", details, advice, list(each.values()))

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from fpsp_ray.report.answers import Answer
-from fpsp_ray.report.claims import FEWEST, VERBS, where
+from fpsp_ray.report.claims import FEWEST, VERBS, differing, where
 from fpsp_ray.report.contrasts import RANDOM, against
 from fpsp_ray.report.enough import PAIR, first_advice
 from fpsp_ray.report.text import count, extent, listing, plain
@@ -45,5 +45,6 @@ def answer(view: View) -> Answer | None:
     label = view.reference(won if len(won) else pairs.index)
     advice = first_advice(view, pairs.loc[[label]].reset_index()[PAIR].to_numpy())
     weight = len(strategies) + max(view.rows["draw"].nunique(), 1)
+    aside = f"Chosen images against {RANDOM}: {differing(pairs['verdict'])} comparisons."
     labels = [label, pairs.at[label, "other"]]
-    return Answer(wins or [_no_winner(pairs)], labels, weight, contrast.title, details, advice)
+    return Answer(wins or [_no_winner(pairs)], labels, weight, contrast.title, details, advice, [aside])

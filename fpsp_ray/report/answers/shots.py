@@ -8,6 +8,7 @@ from fpsp_ray.report.claims import gains, size
 from fpsp_ray.report.enough import advice_on_gains
 from fpsp_ray.report.text import MISSING, count, number, signed, span
 from fpsp_ray.report.view import FEWEST_POINTS, View
+from fpsp_ray.tracking.intervals import ROUNDING
 from fpsp_ray.tracking.statistics import BETTER, FELL_BACK
 
 SECTION = "How the gain varies"
@@ -27,21 +28,26 @@ def _is_curve(curve: pd.DataFrame) -> bool:
 
 def _fewest(curve: pd.DataFrame, share: float) -> int | None:
     full = curve["mean"].iloc[-1]
-    return curve.loc[curve["mean"] >= share * full, "shots"].iloc[0] if full > 0 else None
+    return curve.loc[curve["mean"] >= share * full, "shots"].iloc[0] if full > ROUNDING else None
+
+
+def _needs(curve: pd.DataFrame) -> str:
+    half, nearly_all = (_fewest(curve, share) or 0 for share in SHARES.values())
+    images = count(half, "image") if half else "no images"
+    images += ", the fewest tried," * bool(0 < half == curve["shots"].iloc[0])
+    if half == nearly_all:
+        return f"needs {images} for both half and nine tenths of its full gain"
+    return f"needs {images} for half of its full gain, and {nearly_all} for nine tenths"
 
 
 def _sentence(who: str, curve: pd.DataFrame) -> str:
     full, most = curve.iloc[-1], count(curve["shots"].iloc[-1], "image")
-    half, nearly_all = (_fewest(curve, share) for share in SHARES.values())
-    if half is None or full["verdict"] == FELL_BACK:
+    if full["mean"] <= ROUNDING or full["verdict"] == FELL_BACK:
         return f"{who} gains nothing over usm even with {most}: {size(full)}."
-    needs = (
-        f"{count(half, 'image') if half else 'no images'} for half of its full gain, and {nearly_all} for nine tenths"
-    )
     gain = f"{signed(full['mean'])} CC"
     if full["verdict"] == BETTER:
-        return f"{who} needs {needs}. With {most}, it beats usm by {gain}."
-    return f"{who} is not shown to beat usm even with {most}: {gain}. At face value, it needs {needs}."
+        return f"{who} {_needs(curve)}. With {most}, it beats usm by {gain}."
+    return f"{who} is not shown to beat usm even with {most}: {gain}. At face value, it {_needs(curve)}."
 
 
 def _dips(who: str, curve: pd.DataFrame) -> list[str]:
