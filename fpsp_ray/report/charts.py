@@ -34,6 +34,7 @@ MOST_TICKS, MOST_COLUMNS_WITH_TEXT, MOST_VECTOR_POINTS = 20, 4, 1000
 UNDATED = {"svg": ["Creator", "Date", "Format", "Type"], "pdf": ["Creator", "CreationDate"]}
 STYLE: dict[str, Any] = {
     "text.parse_math": False,  # names such as $x_1$ are not formulas
+    "text.hinting": "none",  # so that text is measured as it will be printed
     "svg.fonttype": "none",  # text stays text, which is quick, and lets the browser find a font for any script
     "svg.hashsalt": "fpsp",
     "pdf.fonttype": 42,  # publishers refuse matplotlib's default, Type 3
@@ -73,7 +74,7 @@ def styled() -> Iterator[None]:
 def panel(height: float = 2.2) -> Axes:
     """A new figure. Its legend and its stamp are added to `height`."""
     axes = matplotlib.figure.Figure((COLUMN, height), layout="constrained").subplots()
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     return axes
 
@@ -102,7 +103,9 @@ def finish(axes: Axes, title: str, stamp: str, caption: str) -> Figure:
     figure.set_layout_engine(engine := ConstrainedLayoutEngine(rect=(0, foot, 1, 1 - foot)))
     engine.execute(figure)
     figure.set_layout_engine(None)
-    return Figure(title, caption, saved(figure, "svg").decode(), styled()(partial(saved, figure, "pdf")))
+    # Otherwise a browser rounds each letter's width, and a long name runs off the edge.
+    svg = saved(figure, "svg").decode().replace("<svg ", '<svg text-rendering="geometricPrecision" ', 1)
+    return Figure(title, caption, svg, styled()(partial(saved, figure, "pdf")))
 
 
 def legend(axes: Axes, marks: dict[str, Any]) -> None:

@@ -30,7 +30,10 @@ def _figure(found: list[Named]) -> list[Figure]:
     rows = [(name, view, label) for name, view in found for label in view.featured]
     if not rows:
         return []
-    names = [f"{brief(name, 24)}: {readable(view, label)}\n{view.source}" for name, view, label in rows]
+    names = [
+        "\n".join([f"{brief(name, 24)}: {readable(view, label)}", *view.source.split(" · ")])
+        for name, view, label in rows
+    ]
     panel = charts.forest(pd.concat([gains(view, [label]) for _, view, label in rows]), names, GAIN)
     covered: dict[str, dict[str, None]] = {}
     for name, view, _ in rows:

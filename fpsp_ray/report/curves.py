@@ -154,11 +154,14 @@ def _heat_map(view: View, method: str, across: str, down: str) -> list[Figure]:
     values = values.rename(index="{:g}".format, columns="{:g}".format)
     panel = charts.matrix(values, text, "Gain in CC over USM", **charts.centred(values))
     panel.set(xlabel=_words(across)[1], ylabel=_words(down)[1])
-    if not panel.texts:
-        charts.mark_cells(panel, sure.eq(True), "differs from USM")
+    marked = "No cell has"
+    if cells["sure"].any():
+        marked = "A star marks" if panel.texts else "A dot marks"
+        if not panel.texts:
+            charts.mark_cells(panel, sure.eq(True), "differs from USM")
     caption = (
-        f"Blue is better than usm, and orange worse. {'A star' if panel.texts else 'A dot'} marks a 95% interval, "
-        f"over {view.interval}, that excludes zero.{_held(view, [method], [across, down])}"
+        f"Blue is better than usm, and orange worse. {marked} a 95% interval, over {view.interval}, "
+        f"that excludes zero.{_held(view, [method], [across, down])}"
     )
     title = f"Gain of {method} over {listing([_words(across)[0], _words(down)[0]])}"
     return [charts.finish(panel, title, view.source, caption)]

@@ -38,11 +38,18 @@ def _figure(view: View, gaps: pd.DataFrame, twins: pd.Series, title: str, quanti
     return charts.finish(axes, title, view.source, KEY.format(view.interval))
 
 
+def _methods(view: View) -> pd.Series:
+    """Each label's method, as a paper names it."""
+    methods = view.summary["method"]
+    names = {method: view.with_caveat(printed(method), label) for label, method in methods.drop_duplicates().items()}
+    return methods.map(names)
+
+
 def overview(view: View) -> Section:
     labels = view.summary.index[~view.summary["CC_verdict"].isin([CONTROL, UNFAIR])]
     if labels.empty:
         return Section("Against usm", [])
-    title, methods = "Gain in CC over the universal map", view.summary["method"].map(printed)
+    title, methods = "Gain in CC over the universal map", _methods(view)
     return Section("Against usm", [_figure(view, gains(view, labels), view.twins, title, GAIN, methods)])
 
 
@@ -54,7 +61,7 @@ def _twins(view: View, pairs: pd.DataFrame) -> pd.Series:
 
 def _groups(view: View, contrast: Contrast) -> pd.Series:
     """For each label, the name of the rows that it belongs with."""
-    methods = view.summary["method"].map(printed)
+    methods = _methods(view)
     return methods + ", " + view.settings["selection"].map(printed) if contrast.rival == RANDOM else methods
 
 
@@ -79,8 +86,9 @@ def against(view: View, contrast: Contrast) -> Section:
         drawn = without_controls(view, pairs) if contrast.rival == ABLATION else pairs
         if contrast.charted and twins.nunique() > 1:
             figures.append(_figure(view, drawn.set_index("label"), twins, title, title, groups))
-        pairs = pairs[pairs["label"].isin(twins)]
-        names = row_names(view, pairs["label"], twins)
+        if twins.nunique() <= tables.MOST_ROWS:  # a longer table is cut, and its CSV then has every pair
+            pairs = pairs[pairs["label"].isin(twins)]
+            names = row_names(view, pairs["label"], twins)
     named = pairs.assign(label=names, other=pairs["other"].map(view.names))
     table = tables.gaps(title, view.stamp, named, folded=bool(figures) or len(named) > MOST_ROWS // 2)
     return Section(contrast.title, [*figures, table], said(view, contrast))

@@ -253,7 +253,9 @@ class View:
         """For each label, the one that stands for all of its method's that give every viewer the same scores."""
         scores = self.rows[["subject", "seed", "fallback", *metrics_of(self.rows)]].round(DECIMALS)
         prints = pd.util.hash_pandas_object(scores, index=False).groupby(self.rows["label"]).sum()
-        labels = self.summary.index.to_series().sort_values(key=lambda own: ~own.isin(self.featured), kind="stable")
+        # A reference stands for its twins, and otherwise the first of those with the fewest unusual settings.
+        unusual = np.floor(self._remoteness).mask(self.summary.index.isin(self.featured), -1)
+        labels = unusual.sort_values(kind="stable").index.to_series()
         return labels.groupby([self.summary["method"], prints]).transform("first")[self.summary.index]
 
     def shortlist(self, limit: int) -> pd.Index:
