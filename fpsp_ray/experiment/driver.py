@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ from fpsp_ray.pipeline.outcome import Outcome
 from fpsp_ray.pipeline.runs import Planner
 from fpsp_ray.pipeline.scheduler import Scheduler
 from fpsp_ray.pipeline.stages import ImagePass, digest, upstream
+from fpsp_ray.report.findings import headline
 from fpsp_ray.report.terminal import show
 from fpsp_ray.tracking.logbook import Logbook
 
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from fpsp_ray.experiment.search import Search
 
 MOST_TRACEBACKS = 3
+TRIALS = "These are a search's trials on validation folds, and no test results. Its winner is in the experiment"
 
 
 def run_sweep(
@@ -58,17 +61,18 @@ def run_sweep(
             logbooks.append(scheduler.enter_context(Logbook(workdir, f"{experiment}, validation folds")))
             found = search.run()
             trials = Results(search.validation, scheduler.records, command)
-            logbooks[1].add(trials.finished(scheduler.records), trials.entry)
+            _start_logging(logbooks[1], trials)
         results = Results(grid, scheduler.records, command)
-        scheduler.complete([*grid.runs.values()], lambda keys: logbooks[0].add(results.finished(keys), results.entry))
+        scheduler.complete([*grid.runs.values()], _start_logging(logbooks[0], results))
         scheduler.release()
 
         outcome = results.outcome(scheduler.failures, found)
         with scheduler.cache.lock(digest(str(folder.resolve()))):
             if save(outcome, folder, workdir):
                 outcome = _draw(outcome, results, scheduler, folder)
-        for key in results.finished(grid.runs)[:1]:
-            logbooks[0].attach(key, folder / "report.html")
+        _describe(logbooks[0], results, headline(outcome), folder)
+        if search:
+            _describe(logbooks[1], trials, f"{TRIALS} {experiment}.", folder)
         for logbook in logbooks:
             logbook.wait()
     return _conclude(outcome, scheduler, logbooks, folder, workdir)
@@ -103,6 +107,23 @@ def _take_turn(scheduler: Scheduler, experiment: str) -> None:
     except Timeout:
         err.print(f"Waiting for another sweep that is writing to {experiment!r}.")
         scheduler.enter_context(lock)
+
+
+def _start_logging(logbook: Logbook, results: Results) -> Callable[[Iterable[str]], None]:
+    """Logs the runs that are finished, and gives a function that takes the keys of later ones."""
+
+    def log(keys: Iterable[str]) -> None:
+        logbook.add(results.finished(keys), results.entry)
+
+    logbook.show(results.swept, [key for key in results.axes if key not in results.swept])
+    log(results.records)
+    return log
+
+
+def _describe(logbook: Logbook, results: Results, finding: str, folder: Path) -> None:
+    finding = "Simulated data. " * results.dataset.simulated + finding  # MLflow may show only its start
+    for key in results.finished(results.grid.runs)[:1]:  # the first usm run
+        logbook.describe(finding, results.provenance["command"], key, folder / "report.html")
 
 
 def _draw(outcome: Outcome, results: Results, scheduler: Scheduler, folder: Path) -> Outcome:

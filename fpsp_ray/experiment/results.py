@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
+from functools import cached_property
 from textwrap import shorten
 from typing import Any
 
@@ -17,12 +18,14 @@ from fpsp_ray.pipeline.outcome import REPEATS, Outcome
 from fpsp_ray.pipeline.provenance import provenance
 from fpsp_ray.pipeline.stages import digest, upstream
 from fpsp_ray.pipeline.store import Record
-from fpsp_ray.tracking.entries import Entry
+from fpsp_ray.tracking.entries import Entry, Viewers
+from fpsp_ray.tracking.run_names import run_names
 from fpsp_ray.tracking.statistics import METRICS
 
 MAIN = "method", "selection", "shots", "tau"
 COLUMNS = *MAIN, "protocol", "seed"
 TURN = "test.subject"
+NOT_COMPARABLE = "Only one of this method and its usm sees gaze on the test image."
 TYPES = {"tau": "float64"} | dict.fromkeys(["shots", "shots_seen", "fold", "draw", "neighbours"], "Int64")
 
 
@@ -46,10 +49,18 @@ class Results:
 
         alike: dict[str, list[Run]] = {}
         for run in grid.runs.values():
-            alike.setdefault(run.key if run.used[TURN] is None else self.name(run), []).append(run)
+            together = run.key if run.used[TURN] is None else f"{self.label(run)} {self._repeats(run)}"
+            alike.setdefault(together, []).append(run)
         # By the run_key that is shown.
         self.turns = {digest([run.key for run in runs]) if runs[1:] else runs[0].key: runs for runs in alike.values()}
         self.shown_key = {run.key: key for key, runs in self.turns.items() for run in runs}
+        self._places = {key: place for place, key in enumerate(self.turns)}
+        # The records that each shown run needs, and the shown runs that need each record.
+        self._needed = {key: [run.key for run in (*runs, *self._controls(runs))] for key, runs in self.turns.items()}
+        self._awaiting: dict[str, list[str]] = {}
+        for key, needed in self._needed.items():
+            for record in needed:
+                self._awaiting.setdefault(record, []).append(key)
 
     def _unusual(self, run: Run, keys: Iterable[str]) -> dict[str, Any]:
         """Those of `keys` that are not at their default, and that a name does not give anyway."""
@@ -69,20 +80,29 @@ class Results:
     def label(self, run: Run) -> str:
         return label_of(self.labelled(run)) or str(self.grid.cases[run.key])
 
-    def name(self, run: Run) -> str:
-        """Names the run. What varies comes first, because MLflow's tables cut a name short."""
-        labelled = self.labelled(run)
-        order = sorted(labelled, key=lambda key: (key != "method", key not in self.swept))
+    def _repeats(self, run: Run) -> dict[str, Any]:
+        return {key: run.used[key] for key in REPEATS if key in self.axes and run.used.get(key) is not None}
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
         # Other commands write to the same experiment, so what this one fixed is said too.
-        fixed = self._unusual(run, (key for key in self.grid.sweep.axes if key not in self.swept))
-        repeats = {key: run.used[key] for key in REPEATS if key in self.axes and run.used.get(key) is not None}
-        words = label_of({key: labelled[key] for key in order} | fixed | repeats)
-        return words if labelled else f"{self.label(run)} {words}"
+        fixed = [key for key in self.grid.sweep.axes if key not in self.swept]
+        described = [
+            (self.grid.cases[run.key], self.labelled(run) | self._unusual(run, fixed) | self._repeats(run))
+            for run, *_ in self.turns.values()
+        ]
+        return dict(zip(self.turns, run_names(described), strict=True))
+
+    def name(self, run: Run) -> str:
+        return self._names[self.shown_key[run.key]]
+
+    def _controls(self, runs: list[Run]) -> list[Run]:
+        return [self.grid.runs[self.grid.controls[run.key]] for run in runs]
 
     def finished(self, keys: Iterable[str]) -> list[str]:
-        """The shown runs that these records complete."""
-        shown = dict.fromkeys(self.shown_key[key] for key in keys if key in self.shown_key)
-        return [key for key in shown if all(run.key in self.records for run in self.turns[key])]
+        """The shown runs that these records complete. A run waits for its control, since its gain is logged too."""
+        shown = dict.fromkeys(key for record in keys for key in self._awaiting.get(record, ()))
+        return [key for key in shown if all(record in self.records for record in self._needed[key])]
 
     def _viewers(self, runs: list[Run]) -> Iterator[tuple[Run, int, dict[str, Any]]]:
         """Each held-out viewer's run, their index in the dataset, and their scores."""
@@ -90,9 +110,12 @@ class Results:
             for index, viewer in zip(run.split.held_out.tolist(), self.records[run.key]["viewers"], strict=True):
                 yield run, index, viewer
 
+    def _by_subject(self, runs: list[Run]) -> Viewers:
+        return {self.dataset.subjects[index]: viewer for _, index, viewer in self._viewers(runs)}
+
     def entry(self, key: str) -> Entry:
         runs = self.turns[key]
-        first, subjects = runs[0], self.dataset.subjects
+        first, controls = runs[0], self._controls(runs)
         shared = {name: value for name, value in first.used.items() if all(r.used.get(name) == value for r in runs)}
         settings = {name: plain(shared.get(name, self.labelled(first).get(name, "several"))) for name in first.used}
         tags = {"dataset": self.dataset.name, "simulated": spelt(self.dataset.simulated)}
@@ -100,8 +123,10 @@ class Results:
         tags |= {f"version.{name}": version for name, version in self.provenance["versions"].items()}
         if case := self.grid.cases[first.key]:
             tags["case"] = case
-        viewers = {index + 1: viewer for _, index, viewer in self._viewers(runs)}
-        return Entry(key, self.name(first), settings, tags, {n: subjects[n - 1] for n in viewers}, [*viewers.values()])
+        if first.blind != controls[0].blind:
+            tags["no_gain"], controls = NOT_COMPARABLE, []
+        viewers, control = self._by_subject(runs), self._by_subject(controls)
+        return Entry(key, self.name(first), settings, tags, viewers, control, self._places[key])
 
     def _rows(self, run: Run) -> Iterator[dict[str, Any]]:
         record = self.records[run.key]

@@ -58,7 +58,8 @@ def blocks(runs: Sequence[Run]) -> list[list[Run]]:
     """Runs that share their inputs, with those that share shots side by side. Workers play no part in this."""
     groups: dict[tuple, list[Run]] = {}
     for run in runs:
-        inputs = (run.inputs[side].keys for side in sorted(run.inputs, key=lambda side: side != "truth"))
+        truth, *others = (run.inputs[side].keys for side in sorted(run.inputs, key=lambda side: side != "truth"))
+        inputs = truth, len(others), *others  # a split's control comes early, since MLflow waits for it
         # A user's method has blocks of its own, so that a crash takes no other method with it.
         apart = "" if is_ours(run.method) else run.used["method"]
         groups.setdefault((tuple(inputs), run.used["maps.floor"], run.on_gpu, apart), []).append(run)

@@ -123,13 +123,19 @@ class ClientExperiment:
         from mlflow.entities import Metric, Param
 
         info = self.client.create_run(self.id, tags=entry.tags | {OWNER: self._owner, ATTEMPT: attempt}).info
-        metrics = [Metric(key, value, info.start_time, step) for key, value, step in entry.metrics]
+        metrics = [Metric(key, value, info.start_time, 0) for key, value in entry.metrics.items()]
         params = [Param(key, value) for key, value in entry.params.items()]
         self.client.log_batch(info.run_id, metrics, params, synchronous=True)
         with tempfile.TemporaryDirectory() as folder:
             self.attach(info.run_id, entry.write_table(Path(folder)))
         self.client.set_terminated(info.run_id)
         return info.run_id
+
+    def tag(self, key: str) -> str:
+        return self.client.get_experiment(self.id).tags.get(key, "")
+
+    def set_tag(self, key: str, value: str) -> None:
+        self.client.set_experiment_tag(self.id, key, value)
 
     def attach(self, run_id: str, file: Path) -> None:
         self.client.log_artifact(run_id, str(file))

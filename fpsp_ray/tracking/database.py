@@ -4,14 +4,15 @@ The client takes seconds to import, and longer to log a run than scoring it does
 """
 
 import itertools
+import json
 import math
 import os
+import secrets
 import shutil
 import sqlite3
 import subprocess
 import sys
 import time
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -36,10 +37,17 @@ COLUMNS = {
     "runs": "run_uuid, name, start_time, end_time, artifact_uri, experiment_id, source_type, source_name, "
     "entry_point_name, source_version, user_id, status, lifecycle_stage",
     **dict.fromkeys(["tags", "params"], "key, value, run_uuid"),
-    **dict.fromkeys(["metrics", "latest_metrics"], "key, value, is_nan, step, timestamp, run_uuid"),
+    "metrics": "key, value, is_nan, timestamp, run_uuid",
 }
 FINISHED_RUN = "UNKNOWN", "", "", "", "unknown", "FINISHED", "active"
 ROWS_AT_ONCE = 1000
+SET_TAG = "REPLACE INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)"
+# A metric has one step, which is also its latest.
+COPY_LATEST = (
+    "INSERT INTO latest_metrics (key, value, is_nan, step, timestamp, run_uuid)"
+    " SELECT key, value, is_nan, step, timestamp, run_uuid FROM metrics"
+    " WHERE run_uuid IN (SELECT value FROM json_each(?))"
+)
 
 
 def has_database(workdir: Path) -> bool:
@@ -103,11 +111,17 @@ def _milliseconds() -> int:
     return int(time.time() * 1000)
 
 
-def _stored(value: float) -> tuple[float, bool]:
+def _run_ids() -> Iterator[str]:
+    """Their first digits count up, so that new rows lie together in each index, and few pages are written."""
+    for number in itertools.count(secrets.randbits(31)):
+        yield f"{number:08x}{secrets.token_hex(12)}"
+
+
+def _stored(value: float) -> tuple[float, int]:
     """A metric's `value` and `is_nan`, as MLflow stores them."""
-    if math.isnan(value):
-        return 0, True
-    return max(-sys.float_info.max, min(value, sys.float_info.max)), False
+    if math.isfinite(value):
+        return value, 0
+    return (0, 1) if math.isnan(value) else (math.copysign(sys.float_info.max, value), 0)
 
 
 def _insert(database: sqlite3.Connection, table: str, rows: list[tuple]) -> None:
@@ -123,6 +137,7 @@ class SqlExperiment:
 
     def __init__(self, workdir: Path, name: str) -> None:
         self.workdir = workdir
+        self._ids = _run_ids()
         relink_artifacts(workdir)
         with _transaction(workdir) as database:
             database.execute("BEGIN IMMEDIATE")  # two sweeps must not both create it
@@ -140,7 +155,7 @@ class SqlExperiment:
             (name, artifacts_folder(self.workdir).as_uri(), now, now),
         ).lastrowid
         tags = [(key, value, number) for key, value in EXPERIMENT_TAGS.items()]
-        database.executemany("INSERT INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)", tags)
+        database.executemany(SET_TAG, tags)
         return number
 
     def finished(self) -> dict[str, str]:
@@ -153,7 +168,7 @@ class SqlExperiment:
             return dict(database.execute(query, (self.id,)))
 
     def write(self, entries: Sequence[Entry]) -> list[str]:
-        ids = [uuid.uuid4().hex for _ in entries]
+        ids = [next(self._ids) for _ in entries]
         rows: dict[str, list[tuple]] = {table: [] for table in COLUMNS}
         # A millisecond apart, since MLflow lists runs by time.
         for now, (run_id, entry) in enumerate(zip(ids, entries, strict=True), _milliseconds()):
@@ -162,13 +177,22 @@ class SqlExperiment:
             rows["runs"].append((run_id, tags["mlflow.runName"], now, now, folder.as_uri(), self.id, *FINISHED_RUN))
             rows["tags"] += [(*pair, run_id) for pair in tags.items()]
             rows["params"] += [(*pair, run_id) for pair in entry.params.items()]
-            metrics = [(key, *_stored(value), step, now, run_id) for key, value, step in entry.metrics]
-            rows["metrics"] += metrics
-            rows["latest_metrics"] += {metric[0]: metric for metric in metrics}.values()  # each key's last step
+            rows["metrics"] += [(key, *_stored(value), now, run_id) for key, value in entry.metrics.items()]
         with _transaction(self.workdir) as database:
             for table, own in rows.items():
                 _insert(database, table, own)
+            database.execute(COPY_LATEST, [json.dumps(ids)])
         return ids
+
+    def tag(self, key: str) -> str:
+        query = "SELECT value FROM experiment_tags WHERE key = ? AND experiment_id = ?"
+        with _transaction(self.workdir) as database:
+            found = database.execute(query, (key, self.id)).fetchone()
+        return found[0] if found else ""
+
+    def set_tag(self, key: str, value: str) -> None:
+        with _transaction(self.workdir) as database:
+            database.execute(SET_TAG, (key, value, self.id))
 
     def attach(self, run_id: str, file: Path) -> None:
         folder = _run_folder(self.workdir, run_id)

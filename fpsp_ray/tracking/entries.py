@@ -1,9 +1,12 @@
 """How one of our runs is laid out in MLflow."""
 
+import colorsys
+import hashlib
 import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,6 +17,13 @@ TABLE = "subjects.json"
 # MLflow's limits, in characters.
 LONGEST_NAME = 250
 LONGEST_VALUE = 6000
+LONGEST_SUBJECT = 100
+# MLflow's pages load every metric of every run that they list. A crowd's scores are in the table alone.
+MOST_SUBJECTS = 50
+GOLDEN_TURN = 0.381966  # of the colour wheel: each hue falls in the widest gap that is left
+COUNTS = "fallback", "neighbours"
+
+Viewers = Mapping[str, Mapping[str, Any]]  # each held-out viewer's scores, by their id
 
 
 def storable(text: object, longest: int) -> str:
@@ -22,11 +32,38 @@ def storable(text: object, longest: int) -> str:
     return whole if len(whole) <= longest else whole[: longest - 1] + "…"
 
 
-def _pairs(values: Mapping[str, Any]) -> dict[str, str]:
+@cache
+def allowed_key(key: str) -> str:
     """MLflow allows few characters in a key."""
-    return {
-        re.sub(r"[^\w. -]", "_", key)[:LONGEST_NAME]: storable(value, LONGEST_VALUE) for key, value in values.items()
-    }
+    return re.sub(r"[^\w. -]", "_", key)[:LONGEST_NAME]
+
+
+@cache
+def _subject_key(column: str, subject: str) -> str:
+    """The metric that holds one subject's score. An id that has to be changed gets a digest, so that no two meet."""
+    allowed = allowed_key(subject)[:LONGEST_SUBJECT].strip(". ")
+    if allowed != subject:
+        allowed += "-" + hashlib.sha256(subject.encode(errors="backslashreplace")).hexdigest()[:6]
+    return f"by_subject/{column}/{allowed}"
+
+
+def _pairs(values: Mapping[str, Any]) -> dict[str, str]:
+    return {allowed_key(key): storable(value, LONGEST_VALUE) for key, value in values.items()}
+
+
+def _rounded(gain: float) -> float:
+    """MLflow's table cuts a number short, so a rounding error of 3.12345678e-8 would read as a gain of 3.1."""
+    return round(gain, 6)
+
+
+def _colour(place: int) -> str:
+    """A bar is known by its colour alone, and MLflow's own choice often gives two runs the same one."""
+    red, green, blue = colorsys.hls_to_rgb(place * GOLDEN_TURN % 1, 0.35 + place % 3 * 0.17, 0.65)
+    return f"#{int(red * 255):02x}{int(green * 255):02x}{int(blue * 255):02x}"
+
+
+def _column(viewers: Viewers, name: str) -> dict[str, float]:
+    return {subject: scores[name] for subject, scores in viewers.items() if scores.get(name) is not None}
 
 
 @dataclass(frozen=True)
@@ -35,16 +72,20 @@ class Entry:
     name: str
     settings: Mapping[str, Any]
     labels: Mapping[str, str]
-    subjects: Mapping[int, str]  # by their number in the dataset, from 1
-    viewers: list[dict[str, Any]]
+    viewers: Viewers
+    control: Viewers  # the same viewers under `usm`; empty if the two cannot be compared
+    place: int = 0  # among its sweep's runs
 
-    @property
-    def _averaged(self) -> list[str]:
-        return [name for name in (*METRICS, "fallback", "neighbours") if self._by_subject(name)]
-
-    def _by_subject(self, name: str) -> dict[int, float]:
-        numbered = zip(self.subjects, self.viewers, strict=True)
-        return {number: viewer[name] for number, viewer in numbered if viewer.get(name) is not None}
+    @cached_property
+    def _columns(self) -> dict[str, dict[str, float]]:
+        """Each score, gain and count that some subject has, by subject."""
+        columns = {}
+        for metric in METRICS:
+            ours, theirs = _column(self.viewers, metric), _column(self.control, metric)
+            columns[metric] = ours
+            columns[f"{metric}_gain"] = {who: _rounded(ours[who] - theirs[who]) for who in ours if who in theirs}
+        columns |= {name: _column(self.viewers, name) for name in COUNTS}
+        return {name: values for name, values in columns.items() if values}
 
     @property
     def params(self) -> dict[str, str]:
@@ -55,24 +96,23 @@ class Entry:
         return _pairs(self.labels) | {
             "run_key": self.key,
             "mlflow.runName": storable(self.name, LONGEST_NAME),
+            "mlflow.runColor": _colour(self.place),
             "mlflow.loggedArtifacts": json.dumps([{"path": TABLE, "type": "table"}]),  # as `log_table` marks one
         }
 
     @property
-    def metrics(self) -> list[tuple[str, float, int]]:
-        """Key, value and step. With the subject as its step, a metric draws one line for each run."""
-        metrics = []
-        for name in self._averaged:
-            values = self._by_subject(name)
-            metrics.append((name, fmean(values.values()), 0))
-            if name in METRICS:
-                metrics += [(f"by_subject/{name}", value, number) for number, value in sorted(values.items())]
+    def metrics(self) -> dict[str, float]:
+        """None has steps: MLflow would show its last step as if it were the whole."""
+        metrics = {}
+        for name, values in self._columns.items():
+            mean = fmean(values.values())
+            metrics[name] = _rounded(mean) if name.endswith("_gain") else mean
+            if name not in COUNTS and len(self.viewers) <= MOST_SUBJECTS:
+                metrics |= {_subject_key(name, subject): value for subject, value in values.items()}
         return metrics
 
     def write_table(self, folder: Path) -> Path:
-        columns = self._averaged
-        named = zip(self.subjects.values(), self.viewers, strict=True)
-        rows = [[subject, *map(viewer.get, columns)] for subject, viewer in named]
+        rows = [[subject, *(values.get(subject) for values in self._columns.values())] for subject in self.viewers]
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / TABLE).write_text(json.dumps({"columns": ["subject", *columns], "data": rows}))
+        (folder / TABLE).write_text(json.dumps({"columns": ["subject", *self._columns], "data": rows}))
         return folder / TABLE

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
@@ -14,6 +14,7 @@ from fpsp_ray.tracking.client import ClientExperiment
 from fpsp_ray.tracking.database import SqlExperiment, create_database, has_database, has_known_schema
 from fpsp_ray.tracking.entries import Entry, storable
 from fpsp_ray.tracking.location import DATABASE, explained, is_embedded, switches
+from fpsp_ray.tracking.overview import DESCRIPTION, VIEW, description, saved_view
 
 LONGEST_EXPERIMENT = 500  # MLflow's limit
 
@@ -70,9 +71,13 @@ class Logbook(ExitStack):
             self._taken.update(block)
             self._submit(self._write, block, entry)
 
-    def attach(self, key: str, file: Path) -> None:
-        """Logs a file with a run, after everything added so far."""
-        self._submit(lambda: self.experiment.attach(self.logged[key], file))
+    def show(self, varied: Sequence[str], fixed: Sequence[str]) -> None:
+        """Saves the view that `fpsp ui` links to, with a column for each of these settings."""
+        self._submit(lambda: self.experiment.set_tag(VIEW, saved_view(varied, fixed)))
+
+    def describe(self, finding: str, command: str, key: str, report: Path) -> None:
+        """Logs the report with a run that has been added, and leads to it from the experiment's description."""
+        self._submit(self._describe, finding, command, key, report)
 
     def wait(self) -> None:
         waiting = [future for future in self._queue if not future.done()]
@@ -86,6 +91,12 @@ class Logbook(ExitStack):
     def _write(self, keys: list[str], entry: Callable[[str], Entry]) -> None:
         self.logged |= dict(zip(keys, self.experiment.write([entry(key) for key in keys]), strict=True))
         self.added += len(keys)
+
+    def _describe(self, finding: str, command: str, key: str, report: Path) -> None:
+        experiment, run_id = self.experiment, self.logged[key]
+        experiment.attach(run_id, report)
+        earlier = experiment.tag(DESCRIPTION)
+        experiment.set_tag(DESCRIPTION, description(finding, command, experiment.id, run_id, report.name, earlier))
 
     def _submit(self, action: Callable[..., None], *arguments: object) -> None:
         def attempt() -> None:

@@ -19,6 +19,7 @@ from fpsp_ray.tracking.location import (
     switches,
     tracking_uri,
 )
+from fpsp_ray.tracking.overview import VIEW, runs_page
 
 
 def open_client(workdir: Path) -> Any:
@@ -31,11 +32,6 @@ def open_client(workdir: Path) -> Any:
         client = MlflowClient(tracking_uri(workdir))
         client.search_experiments(max_results=1)
     return client
-
-
-def runs_link(server: str, experiment_id: str) -> str:
-    """The table of runs. The bare address opens on an empty GenAI page."""
-    return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
 
 def serve(workdir: Path, port: int) -> None:
@@ -74,4 +70,5 @@ def _print_links(workdir: Path, server: str) -> None:
         experiments = open_client(workdir).search_experiments(order_by=["creation_time"])
     for experiment in experiments:
         if experiment.name != "Default":
-            print(f"{experiment.name}: {runs_link(server, experiment.experiment_id)}", flush=True)
+            page = runs_page(experiment.experiment_id, with_view=VIEW in experiment.tags)
+            print(f"{experiment.name}: {server.rstrip('/')}/{page}", flush=True)

@@ -76,8 +76,7 @@ def test_mlflow_has_each_run_subject_by_subject(demo):
     for run in runs:
         rows = table[table["run_key"] == run.data.tags["run_key"]]
         assert run.data.metrics["KLdiv"] == pytest.approx(rows["KLdiv"].mean())
-        history = client.get_metric_history(run.info.run_id, "by_subject/CC")
-        assert {str(point.step): point.value for point in history} == dict(rows[["subject", "CC"]].values)
+        assert [run.data.metrics[f"by_subject/CC/{subject}"] for subject in rows["subject"]] == list(rows["CC"])
     logged = client.load_table(runs[0].info.experiment_id, "subjects.json")
     assert sorted(logged["Sim"]) == pytest.approx(sorted(table["Sim"]))
     assert sum("report.html" in [file.path for file in client.list_artifacts(run.info.run_id)] for run in runs) == 1

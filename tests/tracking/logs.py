@@ -11,9 +11,13 @@ from fpsp_ray.tracking.entries import Entry
 from fpsp_ray.tracking.logbook import Logbook
 
 
+def scores(cc):
+    return {"CC": cc, "Sim": 0.5, "KLdiv": 1.0, "fallback": cc > 0.5, "neighbours": None}
+
+
 def entry(key):
-    viewers = [{"CC": cc, "Sim": 0.5, "KLdiv": 1.0, "fallback": cc > 0.5, "neighbours": None} for cc in (0.75, 0.25)]
-    return Entry(key, f"{key}'); --", {"tau": 0.7, "fold": None}, {"case": "<b>"}, {3: "=1+1", 12: "a@b (2)"}, viewers)
+    viewers, control = {"=1+1": scores(0.75), "12": scores(0.25)}, {"12": scores(0.125), "=1+1": scores(0.25)}
+    return Entry(key, f"{key}'); --", {"tau": 0.7, "fold": None}, {"case": "<b>"}, viewers, control)
 
 
 def log(workdir, name, keys, entry=entry):
@@ -22,6 +26,11 @@ def log(workdir, name, keys, entry=entry):
         logbook.wait()
     assert logbook.error is None
     return logbook
+
+
+def as_if_unknown(monkeypatch):
+    """MLflow's schema is then one that we do not know, as after its next migration."""
+    monkeypatch.setattr("fpsp_ray.tracking.database.REVISION", "an earlier one")
 
 
 def free_port():

@@ -96,7 +96,7 @@ def test_two_people_log_one_run_key_and_each_attaches_to_their_own(gate, workdir
         (report := workdir / f"{person}.html").write_text(person)
         with Logbook(workdir.with_name(person), "twice") as logbook:
             logbook.add("a", entry)
-            logbook.attach("a", report)
+            logbook.describe("A finding.", "fpsp sweep", "a", report)
             logbook.wait()
     client = open_client(workdir)
     files = [sorted(file.path for file in client.list_artifacts(run.info.run_id)) for run in runs(workdir, "twice")]
