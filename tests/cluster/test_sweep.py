@@ -109,7 +109,7 @@ def test_the_ui_serves_the_link_that_it_prints(demo):
     ) as ui:
         try:
             link = ui.stdout.readline().decode()
-            number = re.fullmatch(rf".*: http://127.0.0.1:{port}/#/experiments/(\d+)/runs\?workflowType=\w+\n", link)[1]
+            number = re.fullmatch(rf".*: http://127.0.0.1:{port}/#/experiments/(\d+)/runs\?.*ShareKey=\w+\n", link)[1]
             for _ in range(240):
                 time.sleep(0.5)
                 with socket.socket() as probe:
