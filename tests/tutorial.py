@@ -1,12 +1,11 @@
 """The files, commands and cells of docs/tutorial.md."""
 
-import re
-from pathlib import Path
+from tests.manual import CHECKOUT, blocks
 
-TEXT = (Path(__file__).parents[1] / "docs/tutorial.md").read_text("utf-8")
-FILES = dict(re.findall(r"Save this as `(\S+)`.*?```\w+\n(.*?)```", TEXT, re.S))
-COMMANDS = [block.strip() for block in re.findall(r"```sh\n(.*?)```", TEXT, re.S)]
-CELLS = [block for block in re.findall(r"```python\n(.*?)```", TEXT, re.S) if block not in FILES.values()]
+TEXT = (CHECKOUT / "docs/tutorial.md").read_text("utf-8")
+FILES = {block.file: block.text for block in blocks(TEXT) if block.file}
+COMMANDS = [block.text.strip() for block in blocks(TEXT) if block.language == "sh"]
+CELLS = [block.text for block in blocks(TEXT) if block.language == "python" and not block.file]
 
 
 def save_files(folder):
