@@ -26,13 +26,15 @@ def crowd(folder: Path, viewers: int = 1000, images: int = 1000, each: int = 30)
     looked = boxes[np.arange(len(image)), appeal.argmax(1)]
     aims = (looked[:, :2] + looked[:, 2:4]) / 2 * SIZE + random.normal(0, 8, (viewers, 2))[subject]
     x, y = (aims + random.normal(0, 24, aims.shape)).clip(0, np.subtract(SIZE, 1)).astype(np.float32).T.copy()
+    order = np.arange(len(x), dtype=np.int32) % FIXATIONS
+    durations = random.gamma(4, 0.06, len(x)).astype(np.float32)
     dataset = replace(
         scenes,
         name="crowd",
         subjects=tuple(str(i + 1) for i in range(viewers)),
         sizes=np.tile(SIZE, (images, 1)),
         sigmas=np.full(images, SIGMA),
-        fixations=Fixations(subject, image, x, y, np.full(len(x), 0.25, np.float32)),
+        fixations=Fixations(subject, image, x, y, durations, 0 * order, order),
     )
     write_dataset(dataset, folder / "crowd")
     return folder / "crowd"

@@ -11,7 +11,7 @@ from benchmarks.measure import Inputs, command, command_and_memory, row
 from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.data.sources import open_dataset
 
-SWEEPS = "tau", "shots", "selection", "paper", "ablation", "search"
+SWEEPS = "tau", "shots", "selection", "paper", "ablation", "search", "scanpaths"
 
 
 def _measured(work: str, *arguments: object, cwd: Path, every: float = 1) -> None:
@@ -43,13 +43,16 @@ def _participant(dataset: Dataset, name: str, home: Path) -> None:
     shown = [dataset.images.index(image) for image in (home / "study/images.txt").read_text().splitlines()]
     rows = dataset.fixations
     own = rows[np.isin(rows.image, shown) & (rows.subject == dataset.viewed.argmax(1)[rows.image])]
-    pd.DataFrame({"image": np.array(dataset.images)[own.image], "x": own.x, "y": own.y}).to_csv(home / "new.csv")
+    columns = {"image": np.array(dataset.images)[own.image], "x": own.x, "y": own.y, "duration": own.duration}
+    pd.DataFrame(columns).to_csv(home / "new.csv", index=False)
     row(f"`fpsp personalize` on {name}", command("personalize", "study", "new.csv", "--to", "viewer", cwd=home))
     files = dataset.files or [home / image for image in dataset.images[:41]]
     for file, size in zip(() if dataset.files else files, dataset.sizes, strict=False):
         Image.new("RGB", tuple(size)).save(file, "JPEG")  # a study on gaze alone needs only their names and sizes
-    one, many = (command("predict", "viewer", *files[:count], "--to", "maps", cwd=home) for count in (1, 41))
-    row(f"`fpsp predict` on {name}, each image", (many - one) / 40, note=f"the first takes {one:.1f} s")
+    for options in ((), ("--scanpaths", "0")):
+        one, many = (command("predict", "viewer", *files[:n], *options, "--to", "maps", cwd=home) for n in (1, 41))
+        work = " ".join(["fpsp predict", *options])
+        row(f"`{work}` on {name}, each image", (many - one) / 40, note=f"the first takes {one:.1f} s")
 
 
 def demo(inputs: Inputs) -> None:

@@ -95,15 +95,20 @@ def predict(
         Path | None, Option(metavar="FILE", help="A table of region, x, y, width, height. Writes shares.csv.")
     ] = None,
     page: Annotated[bool, Option("--page", help="Also write participant.html, with these predictions.")] = False,
+    scanpaths: Annotated[
+        int | None, Option(min=0, metavar="N", help="Also write and draw the typical scanpath, and N samples.")
+    ] = None,
 ) -> None:
     """Predict where a viewer will look."""
     from fpsp_ray.study.predictions import PAGE, SHARES, Wanted, open_viewer, write_predictions
 
     loaded = open_viewer(viewer)
-    wanted = Wanted(as_recorded, whole, difference, regions, viewer.resolve().name if page else None)
+    wanted = Wanted(as_recorded, whole, difference, regions, viewer.resolve().name if page else None, scanpaths)
     count = write_predictions(loaded, images, to, wanted)
     who = "" if loaded.used else " of the average viewer"
     out.print(f"Wrote {count:,} map(s) and overlay(s){who} to {to}{_label(loaded.study.manifest.simulated)}.")
+    if scanpaths is not None:
+        out.print(f"Each <stem>.scanpaths.csv has the typical path as path 0, and {scanpaths:,} sample(s).")
     for name, asked in ((SHARES, regions), (PAGE, page)):
         if asked:
             out.print(f"Wrote {to / name}.")

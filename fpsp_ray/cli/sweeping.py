@@ -16,7 +16,7 @@ WORKDIR = Path("fpsp-runs")
 
 
 def sweep(
-    name: Annotated[str, typer.Argument(help="tau, shots, selection, paper, ablation, search, or a YAML file.")],
+    name: Annotated[str, typer.Argument(help="tau, shots, selection, paper, ablation, search, scanpaths, or a file.")],
     overrides: Overrides = None,
     data: Annotated[
         str | None, typer.Option(metavar="SOURCE", help="demo, osie, psm, or a folder. Default: the file's, or demo.")

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 FEW_STAGES = 6  # that train nothing, and are built here sooner than workers can import torch
 START_SECONDS = 5  # for Ray, Tune and a worker's imports
-# Roughly: to score one map, and to make the layers behind one pool viewer's map.
-SCORE_SECONDS, LAYER_SECONDS = 1e-6, 1e-4
+# Roughly: to score one map, to make the layers behind one pool viewer's map, and to predict one scanpath.
+SCORE_SECONDS, LAYER_SECONDS, PATH_SECONDS = 1e-6, 1e-4, 0.02
 
 
 class RayScheduler(Scheduler):
@@ -86,6 +86,7 @@ class RayScheduler(Scheduler):
         split, *others = {run.split for block in todo for run in block}
         runs, kinds = sum(map(len, todo)), len({block[0].inputs["target"].keys for block in todo})
         per_image = runs * len(split.held_out) * SCORE_SECONDS + kinds * len(split.pool) * LAYER_SECONDS
+        per_image += sum(run.scores_paths for block in todo for run in block) * len(split.held_out) * PATH_SECONDS
         saved = len(split.test) * per_image * (1 - 1 / self.capacity.cpus)
         return not others and saved < START_SECONDS
 

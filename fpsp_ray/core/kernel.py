@@ -5,13 +5,12 @@ Numba's cache watches only this file, so save it again after changing a constant
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from numpy import float32, int32, uint64
 
+from fpsp_ray.core.compiling import compiled
 from fpsp_ray.core.maps import EPSILON, FLAT, LEAST
 
 ROWS = 4  # predictions blended at once, so that each basis is loaded once for all of them
@@ -22,20 +21,7 @@ ROOT_HALF = 0x3F3504F3  # the bits of √½
 MANTISSA_BITS = 23
 
 
-def _compiled(*freedoms: str) -> Callable[[Callable[..., Any]], Any]:
-    """`freedoms` are LLVM's. None of those used here lets it assume that numbers are finite."""
-
-    def decorate(function: Callable[..., Any]) -> Any:
-        options: dict[str, Any] = {"fastmath": set(freedoms), "error_model": "numpy", "nogil": True}
-        try:
-            return numba.njit(function, cache=True, **options)
-        except RuntimeError:  # neither the package's folder nor the user's cache can be written
-            return numba.njit(function, **options)
-
-    return decorate
-
-
-@_compiled("contract")
+@compiled("contract")
 def _log2(value: float32) -> float32:
     """For a positive number. Unlike the library's, it vectorises."""
     bits = float32(value).view(int32)
@@ -47,7 +33,7 @@ def _log2(value: float32) -> float32:
     return series * f + float32(exponent)
 
 
-@_compiled("contract")
+@compiled("contract")
 def _four(weights: np.ndarray, row: int, k: int) -> tuple[float32, ...]:
     """A prediction's weights from `k` on. Past the last prediction or basis, they are zero."""
 
@@ -57,12 +43,12 @@ def _four(weights: np.ndarray, row: int, k: int) -> tuple[float32, ...]:
     return weight(k), weight(k + 1), weight(k + 2), weight(k + 3)
 
 
-@_compiled("contract")
+@compiled("contract")
 def _plus(total: float32, weights: tuple[float32, ...], values: tuple[float32, ...]) -> float32:
     return total + weights[0] * values[0] + weights[1] * values[1] + weights[2] * values[2] + weights[3] * values[3]
 
 
-@_compiled("contract")
+@compiled("contract")
 def _blend(weights: np.ndarray, row: int, bases: np.ndarray, out: np.ndarray) -> None:
     """Four predictions from `row` on, into `out` (4, cells). Four bases at a time, the weights fit in registers."""
     last, cells = len(bases) - 1, bases.shape[1]
@@ -81,7 +67,7 @@ def _blend(weights: np.ndarray, row: int, bases: np.ndarray, out: np.ndarray) ->
                 out[3, cell] = _plus(out[3, cell], fourth, values)
 
 
-@_compiled("contract", "reassoc", "nsz")
+@compiled("contract", "reassoc", "nsz")
 def _mass(values: np.ndarray) -> float32:
     """The sum after clipping, or NaN if any value is not finite."""
     clipped, plain = float32(0), float32(0)
@@ -91,12 +77,12 @@ def _mass(values: np.ndarray) -> float32:
     return clipped if math.isfinite(plain) and math.isfinite(clipped) else float32(np.nan)
 
 
-@_compiled("contract")
+@compiled("contract")
 def _finished(value: float32, scale: float32, offset: float32) -> float32:
     return max(value, float32(LEAST)) * scale + offset
 
 
-@_compiled("contract", "reassoc", "nsz")
+@compiled("contract", "reassoc", "nsz")
 def _sums(values: np.ndarray, scale: float32, offset: float32, truth: np.ndarray) -> tuple[float32, ...]:
     """One pass over a map as it is finished. The first three are about the uniform map, which is nearly the mean."""
     uniform = float32(1 / len(values))
@@ -112,7 +98,7 @@ def _sums(values: np.ndarray, scale: float32, offset: float32, truth: np.ndarray
     return total, squares, products, intersection, likelihood
 
 
-@_compiled("contract")
+@compiled("contract")
 def _metrics(sums: tuple[float32, ...], of_truth: tuple[float32, ...], cells: int) -> tuple[Any, ...]:
     total, squares, products, intersection, likelihood = sums
     truth_total, truth_squares, _, _, truth_likelihood = of_truth
@@ -124,7 +110,7 @@ def _metrics(sums: tuple[float32, ...], of_truth: tuple[float32, ...], cells: in
     return correlation, intersection, (truth_likelihood - likelihood) * math.log(2)
 
 
-@_compiled("contract")
+@compiled("contract")
 def _blended(weights: np.ndarray, row: int, bases: np.ndarray, scratch: np.ndarray) -> np.ndarray:
     """One prediction. They must be asked for in order."""
     if row % ROWS == 0:
@@ -132,7 +118,7 @@ def _blended(weights: np.ndarray, row: int, bases: np.ndarray, scratch: np.ndarr
     return scratch[row % ROWS]
 
 
-@_compiled("contract")
+@compiled("contract")
 def map_scores(
     weights: np.ndarray, bases: np.ndarray, images: np.ndarray, floor: float, scratch: np.ndarray, truths: np.ndarray
 ) -> np.ndarray:
@@ -154,7 +140,7 @@ def map_scores(
     return found
 
 
-@_compiled("contract", "reassoc", "nsz")
+@compiled("contract", "reassoc", "nsz")
 def _nss(predicted: np.ndarray, hits: np.ndarray, fixated: np.ndarray) -> float:
     """Summed over the fixations."""
     mean = variance = total = 0.0
@@ -169,7 +155,7 @@ def _nss(predicted: np.ndarray, hits: np.ndarray, fixated: np.ndarray) -> float:
     return total / deviation if deviation > FLAT * mean else 0.0
 
 
-@_compiled("contract", "reassoc", "nsz")
+@compiled("contract", "reassoc", "nsz")
 def _unfixated_from(threshold: float32, predicted: np.ndarray, hits: np.ndarray) -> float32:
     count = float32(0)
     for cell in range(len(predicted)):
@@ -177,7 +163,7 @@ def _unfixated_from(threshold: float32, predicted: np.ndarray, hits: np.ndarray)
     return count
 
 
-@_compiled("contract")
+@compiled("contract")
 def _outranked(predicted: np.ndarray, hits: np.ndarray, fixated: np.ndarray) -> float:
     """The area above the ROC curve, in fixations × unfixated cells.
 
@@ -194,7 +180,7 @@ def _outranked(predicted: np.ndarray, hits: np.ndarray, fixated: np.ndarray) -> 
     return area
 
 
-@_compiled("contract")
+@compiled("contract")
 def _on_fixations(predicted: np.ndarray, hits: np.ndarray, fixated: np.ndarray, baseline: np.ndarray) -> tuple:
     fixations = gain = 0.0
     for cell in fixated:
@@ -205,7 +191,7 @@ def _on_fixations(predicted: np.ndarray, hits: np.ndarray, fixated: np.ndarray, 
     return _nss(predicted, hits, fixated) / max(fixations, 1), area, gain / max(fixations, 1)
 
 
-@_compiled("contract")
+@compiled("contract")
 def fixation_scores(
     weights: np.ndarray,
     bases: np.ndarray,

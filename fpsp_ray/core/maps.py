@@ -73,8 +73,8 @@ def pool_mean(gaze: Tensor, viewed: Tensor) -> Tensor:
 def finish(maps: Tensor, floor: float) -> Tensor:
     """Clip at 0, normalise, and mix in `floor` of the uniform map. With ε added, every cell has a logarithm."""
     maps = maps.clamp_min(LEAST)
-    scale = maps.sum((-2, -1), keepdim=True).reciprocal_().mul_(1 - floor)
-    return maps.mul_(scale).add_(floor / (maps.shape[-2] * maps.shape[-1]) + EPSILON)
+    scale = maps.sum((-2, -1), keepdim=True).reciprocal() * (1 - floor)
+    return (maps * scale).add_(floor / (maps.shape[-2] * maps.shape[-1]) + EPSILON)
 
 
 def resize(maps: Tensor, shape: tuple[int, int]) -> Tensor:
@@ -106,3 +106,20 @@ def blur(maps: Tensor, sigma: float) -> Tensor:
         return (bells / (sigma * math.sqrt(2 * math.pi))).to(maps)
 
     return kernel(maps.shape[-2]) @ maps @ kernel(maps.shape[-1])
+
+
+def plane(shape: torch.Size) -> Tensor:
+    """(3, H, W): one, x and y, with the image's edges at ±1."""
+    y, x = torch.meshgrid(*((torch.arange(side) + 0.5) * 2 / side - 1 for side in shape[-2:]), indexing="ij")
+    return torch.stack([torch.ones_like(x), x, y])
+
+
+def slopes(maps: Tensor) -> tuple[Tensor, Tensor]:
+    """The change per cell along x and along y. Five points, as three flatten a peak this narrow by a tenth."""
+
+    def stencil(cells: int) -> Tensor:
+        eye, at = torch.eye(cells), torch.arange(cells)
+        back2, back1, on1, on2 = (eye[(at + step).clamp(0, cells - 1)] for step in (-2, -1, 1, 2))
+        return (8 * (on1 - back1) - (on2 - back2)) / 12
+
+    return maps @ stencil(maps.shape[-1]).T, stencil(maps.shape[-2]) @ maps

@@ -36,7 +36,8 @@ class Scenes(Memo):
 
     usm        (n, H, W)      the universal map
     gaze       (n, P, H, W)   the pool's recorded maps; absent for a target under `unseen`
-    viewed     (n, P)         comes with `gaze`: False where the trial is missing
+    paths      (n, P, V, L, 3)  the pool's V viewings as scanpaths (core/scanpaths.py); absent where `gaze` is
+    viewed     (n, P)         comes with `gaze` and `paths`: False where the trial is missing
     predicted  (n, P, H, W)   Eq. 2, the network's map for each pool viewer
     pixels     (n, 3, H, W)   the image on the grid, RGB in uint8
     boxes      (n, B, 5)      left, top, right, bottom as fractions of the image, and the class (-1 pads)
@@ -104,6 +105,14 @@ class Shots(Memo):
     scenes: Scenes
     gaze: Tensor  # (C, H, W), each summing to 1
     _each: Callable[..., list] | None = None  # `each`, sharing its work with the sweep's other new viewers
+    _paths: Tensor | None = None
+
+    @property
+    def paths(self) -> Tensor:
+        """(C, V, L, 3): each viewing of each shot, as a scanpath."""
+        if self._paths is None and len(self.gaze):
+            raise KeyError('These shots have no paths. Ask for "paths" in @needs, or in a @model that it lists.')
+        return torch.zeros(0, 1, 1, 3) if self._paths is None else self._paths
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list:
         """A result for each shot. `function(one image, some viewers' maps of it, *arguments)` gives one a map."""
@@ -116,7 +125,8 @@ class Shots(Memo):
         return f"Shots(gaze {tuple(self.gaze.shape)}, {self.scenes})"
 
     def copy(self) -> "Shots":
-        copied = Shots(self.scenes.copy(), self.gaze.clone())
+        paths = None if self._paths is None else self._paths.clone()
+        copied = Shots(self.scenes.copy(), self.gaze.clone(), _paths=paths)
         vars(copied)["_memo"] = self._memo
         return copied
 
@@ -137,6 +147,10 @@ class Fit:
     draws: Callable[[Scenes], Tensor] | None = None
     # (n, F, h, w): how much each place has of the few image features that a viewer may favour.
     tastes: Callable[[Scenes], Tensor] | None = None
+    # (targets, S) -> (n, 1 + S, L, 3): the typical scanpath on each image, and then S samples.
+    scanpaths: Callable[[Scenes, int], Tensor] | None = None
+    # (targets, paths so far (n, S, L, 3)) -> (n, S, H, W): where each path's next fixation will be.
+    next_fixation: Callable[[Scenes, Tensor], Tensor] | None = None
 
     def __repr__(self) -> str:
         return f"Fit(neighbours={self.neighbours}, fallback={self.fallback}, {len(self.traits)} traits)"

@@ -57,13 +57,27 @@ class Fixations:
     def ordered(self) -> bool:
         return self.viewing is not None and self.order is not None
 
-    def paths(self) -> list[np.ndarray]:
-        """The rows of each viewing, first fixation first. Viewings are sorted by image, subject and `viewing`."""
+    def in_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows by image, subject, `viewing` and `order`, and for each of those a number for its viewing."""
         if self.viewing is None or self.order is None:
             raise UserError("This dataset does not say in what order its fixations came. Run `fpsp import` again.")
         rows = np.lexsort((self.order, self.viewing, self.subject, self.image))
-        changes = np.diff([self.image[rows], self.subject[rows], self.viewing[rows]]).any(0)
-        return np.split(rows, np.flatnonzero(changes) + 1) if len(rows) else []
+        begins = np.diff([self.image[rows], self.subject[rows], self.viewing[rows]], prepend=-1).any(0)
+        return rows, begins.cumsum() - 1
+
+    def paths(self) -> list[np.ndarray]:
+        """The rows of each viewing, first fixation first. Viewings are sorted by image, subject and `viewing`."""
+        rows, path = self.in_order()
+        return np.split(rows, np.flatnonzero(np.diff(path)) + 1) if len(rows) else []
+
+    def lack_for_scanpaths(self) -> str:
+        """What keeps these from being scanpaths, if anything."""
+        if not len(self):
+            return "has no fixations"
+        if not self.ordered:
+            return "does not say in what order its fixations came"
+        unknown = np.isnan(self.duration).sum()
+        return f"has {unknown:,} fixation(s) without a duration" if unknown else ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -21,6 +21,7 @@ DEFAULTS = {
     "backbone.model": "colour",
     "salgan.encoder": "random",
     "salgan.steps": 40,
+    "scanpath.samples": 8,
     "train.steps": 250,
     "readout.steps": 150,
 }

@@ -1,6 +1,7 @@
 """A dataset's gaze as tensors on its grid."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from fpsp_ray.core.maps import normalise, render
 from fpsp_ray.core.scenes import Tensors
-from fpsp_ray.data.dataset import Dataset
+from fpsp_ray.data.dataset import Dataset, running_count
 from fpsp_ray.errors import UserError
 
 HELD_BYTES = 250_000_000  # maps that take more are drawn again each time
@@ -20,7 +21,7 @@ HELD_BYTES = 250_000_000  # maps that take more are drawn again each time
 class Maps:
     """A layer (images, viewers, H, W) that is kept as fixations, and drawn for the images that are asked for."""
 
-    def __init__(self, dataset: Dataset, shape: tuple[int, int]) -> None:
+    def __init__(self, dataset: Dataset, shape: tuple[int, ...]) -> None:
         fixations = dataset.fixations
         order = np.argsort(fixations.image, kind="stable")
         image = fixations.image[order]
@@ -64,7 +65,7 @@ class Maps:
         return maps.view(len(images), *self.shape[1:])
 
     def _draw(self, trial: Tensor, points: Tensor, sigmas: Tensor) -> Tensor:
-        return render(trial, points, sigmas, self.shape[2:])
+        return render(trial, points, sigmas, (self.shape[2], self.shape[3]))
 
 
 class Hits(Maps):
@@ -77,6 +78,25 @@ class Hits(Maps):
         return hits.index_put_((trial, y, x), torch.ones(1, dtype=torch.int16), accumulate=True)
 
 
+class Paths(Maps):
+    """(images, viewers, viewings, fixations, 3): scanpaths, from fixations that have an order."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        rows, path = dataset.fixations.in_order()
+        fixations = dataset.fixations[rows]
+        step = running_count(path)
+        first = fixations[step == 0]
+        viewing = running_count(first.image.astype(np.int64) * len(dataset.subjects) + first.subject)[path]
+        room = int(viewing.max(initial=0)) + 1, int(step.max(initial=0)) + 1, 3
+        super().__init__(replace(dataset, fixations=fixations), room)
+        self.points = np.stack([*self.points.T, fixations.duration, viewing, step], 1, dtype=np.float32)
+
+    def _draw(self, trial: Tensor, points: Tensor, sigmas: Tensor) -> Tensor:
+        paths = torch.full((len(sigmas), *self.shape[2:]), torch.nan)
+        viewing, step = points[:, 3:].long().T
+        return paths.index_put_((trial, viewing, step), points[:, :3])
+
+
 def gaze_layers(dataset: Dataset, shape: tuple[int, int]) -> dict[str, Any]:
     """The `gaze` and `viewed` layers of all of a dataset's subjects."""
     maps = Maps(dataset, shape) if dataset.maps is None else normalise(torch.from_numpy(dataset.maps))
@@ -85,6 +105,10 @@ def gaze_layers(dataset: Dataset, shape: tuple[int, int]) -> dict[str, Any]:
 
 def hit_layers(dataset: Dataset, shape: tuple[int, int]) -> dict[str, Any]:
     return {"hits": Hits(dataset, shape)}
+
+
+def path_layers(dataset: Dataset, shape: tuple[int, int]) -> dict[str, Any]:
+    return {"paths": Paths(dataset), "viewed": torch.from_numpy(dataset.viewed)}
 
 
 def gaze(dataset: Dataset, shape: tuple[int, int]) -> Tensors:

@@ -7,6 +7,9 @@ import torch
 
 from fpsp_ray.core.devices import repeatable
 from fpsp_ray.core.maps import finish
+from fpsp_ray.core.path_prediction import predicted_paths
+from fpsp_ray.core.scanpaths import joined
+from fpsp_ray.core.scenes import Fit
 from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.data.gaze import gaze
 from fpsp_ray.data.images import read_image
@@ -35,6 +38,8 @@ def exhibit(outcome: Outcome, results: Results, cache: Cache) -> dict[str, np.nd
         "truth": first.inputs["truth"].scenes(cache.get).take(rows)["gaze"][:, :VIEWERS].transpose(0, 1).numpy(),
         "predicted": np.stack([_predicted(run, cache) for run in runs]),
     }
+    if of_paths := [run for run in runs if run.scores_paths]:
+        pictures |= _scanpaths(of_paths, results, cache)
     first = next((run for run in runs if run.ranking), first)
     if first.ranking:
         chosen = ranked(first.ranking, 0, cache.get)[: min(SELECTED, first.used["shots"])]
@@ -67,10 +72,28 @@ def _examples(outcome: Outcome, results: Results) -> list[Run]:
     return runs + [results.grid.runs[key] for key in list(controls)[1:]]
 
 
-def _predicted(run: Run, cache: Cache) -> np.ndarray:
+def _fits(run: Run, cache: Cache) -> list[Fit]:
     few = replace(run, split=replace(run.split, held_out=run.split.held_out[:VIEWERS]))
+    return [fit for fit, _ in fit_viewers([few], cache.get)[few]]
+
+
+def _scanpaths(runs: list[Run], results: Results, cache: Cache) -> dict[str, np.ndarray]:
+    truth = runs[0].inputs["truth"].scenes(cache.get).take(slice(IMAGES))
+    recorded, usual = truth["paths"][:, :VIEWERS, 0].transpose(0, 1), truth.models["usual_path"]["path"]
+    found = []
+    for run in runs:
+        images = list(run.inputs["target"].scenes(cache.get).take(slice(IMAGES)).chunks(1))
+        found += [predicted_paths(fit, image, 1, usual)[None] for fit in _fits(run, cache) for image in images]
+    return {
+        "path_labels": np.array([results.label(run) for run in runs]),
+        "recorded_paths": recorded.numpy(),
+        "predicted_paths": joined(found).unflatten(0, (len(runs), *recorded.shape[:2])).numpy(),
+    }
+
+
+def _predicted(run: Run, cache: Cache) -> np.ndarray:
     targets = run.inputs["target"].scenes(cache.get).take(slice(IMAGES))
-    maps = [predicted(fit, targets, run.shape, run.used["maps.floor"]) for fit, _ in fit_viewers([few], cache.get)[few]]
+    maps = [predicted(fit, targets, run.shape, run.used["maps.floor"]) for fit in _fits(run, cache)]
     return torch.stack(maps).numpy()
 
 

@@ -12,6 +12,7 @@ import optuna
 from optuna.trial import TrialState
 
 from fpsp_ray.console import err
+from fpsp_ray.core.scoring import MAP_METRICS
 from fpsp_ray.data.splits import fold_count
 from fpsp_ray.errors import UserError
 from fpsp_ray.experiment.grid import Cell, Grid, cells, ends
@@ -64,6 +65,8 @@ class Search:
         repeats = {"seed": [0]} | {key: axes[key] for key in ("seed", "test.subject") if key in axes}
         if varied := [key for key in (*SETUP, "fit") if key not in repeats and len(ends(axes.get(key, [0]))) > 1]:
             raise UserError(f"{varied[0]} changes what is measured, so a search cannot choose it. Give it one value.")
+        if self.options.metric not in MAP_METRICS and axes.get("metrics") != ["scanpath"]:
+            raise UserError(f"search.metric={self.options.metric} needs metrics=scanpath. Add that.")
         setup = {key: axes[key] for key in SETUP if key in axes} | repeats
         splits = [turn for cell in cells(setup) for turn in grid.turns(cell)]
         self.folds = min(fold_count(grid.planner.dataset, grid.planner.settings(split)) for split in splits)

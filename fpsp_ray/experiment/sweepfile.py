@@ -36,7 +36,7 @@ Overrides = Sequence[str] | Mapping[str, Any]  # from a command line, or from Py
 
 class Search(Section):
     trials: int = Field(default=40, ge=1, le=MAX_RUNS)
-    metric: Literal["CC", "Sim", "KLdiv"] = "CC"
+    metric: Literal["CC", "Sim", "KLdiv", "bits", "ScanMatch", "MultiMatch", "SED"] = "CC"
     pareto: bool = False
 
 

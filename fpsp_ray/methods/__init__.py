@@ -4,12 +4,16 @@ from fpsp_ray.core.settings import Section
 from fpsp_ray.methods.bayes import Bayes
 from fpsp_ray.methods.fpsp import Blend, Network, Train
 from fpsp_ray.methods.salgan import Salgan
+from fpsp_ray.methods.scanpath import Scanpath
 
 METHODS = {
     "usm": "fpsp_ray.methods.universal:usm",
     "uniform": "fpsp_ray.methods.fpsp.blend:uniform",
     "fpsp": "fpsp_ray.methods.fpsp.blend:fpsp",
     "bayes": "fpsp_ray.methods.bayes.model:bayes",
+    "scanpath": "fpsp_ray.methods.scanpath.model:scanpath",
+    "replay": "fpsp_ray.methods.replay:replay",
+    "embedding": "fpsp_ray.methods.embedding:embedding",
     "center": "fpsp_ray.methods.universal:center",
     "itti": "fpsp_ray.methods.baselines.classic:itti",
     "gbvs": "fpsp_ray.methods.baselines.classic:gbvs",
@@ -36,6 +40,7 @@ LAYERS = {
     "saliency": "fpsp_ray.methods.readout:saliency",
     "recorded_usm": "fpsp_ray.methods.universal:recorded_usm",
     "center_prior": "fpsp_ray.methods.universal:center_prior",
+    "usual_path": "fpsp_ray.methods.universal:usual_path",
 }
 # The hyperparameters of built-ins have sections of their own, so that a typo is refused before torch is imported.
 SECTIONS: dict[str, type[Section]] = {
@@ -43,11 +48,13 @@ SECTIONS: dict[str, type[Section]] = {
     "train": Train,
     "blend": Blend,
     "bayes": Bayes,
+    "scanpath": Scanpath,
     "salgan": Salgan,
 }
 
 DEFAULT_METHOD, DEFAULT_STRATEGY = "fpsp", "ais"
 STUDY_DEFAULTS = {"method": "bayes", "selection": "random"}
+STUDY_PATHS = {"bayes": "scanpath"}  # a study of the first also fits the second, for its scanpaths
 # On gaze alone, these switches are off, and these strategies give way to others.
-NEED_IMAGES = "network.image", "bayes.meaning"
+NEED_IMAGES = "network.image", "bayes.meaning", "scanpath.meaning"
 STAND_INS = {"ais": "ispsm"}

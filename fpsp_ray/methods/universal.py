@@ -5,8 +5,14 @@ from torch import Tensor
 
 from fpsp_ray.core.declarations import layer, model, needs
 from fpsp_ray.core.maps import pool_mean
+from fpsp_ray.core.scanpaths import joined, lengths, listed
 from fpsp_ray.core.scenes import UNIVERSAL, Fit, Scenes, Shots, Tensors, from_layer
 from fpsp_ray.core.settings import Settings
+
+
+def is_seen(settings: Settings) -> bool:
+    """Whether the USM is the pool's recorded gaze, and not a model's prediction."""
+    return settings.protocol == "seen" and not settings.usm.folder
 
 
 @layer("gaze")
@@ -33,6 +39,13 @@ def center_prior(scenes: Scenes, settings: Settings) -> Tensor:
 def center(shots: Shots, settings: Settings) -> Fit:
     """Where the pool looks on any image: its mean map over the training images."""
     return Fit(predict=from_layer("center_prior"))
+
+
+@model("paths")
+def usual_path(train: Scenes, settings: Settings) -> Tensors:
+    """A scanpath of the pool's median length, with the median place and duration at each step."""
+    paths = joined([listed(chunk["paths"]) for chunk in train.chunks()])
+    return {"path": paths[:, : lengths(paths).median()].nanmedian(0).values}
 
 
 @needs("outside", reads=("folder",))

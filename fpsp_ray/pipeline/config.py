@@ -68,7 +68,8 @@ class General(Section):
     fold: Annotated[int, Field(ge=0)] | None = None  # a validation fold in place of the test split
     draw: int = Field(default=0, ge=0, lt=2**32)  # which draw of `selection=random`
     fit: Literal["own", "other"] = "own"  # `other` scores each viewer with another viewer's fit
-    metrics: Literal["maps", "all"] = "maps"  # `all` adds NSS, AUC and IG, on fixations
+    # `all` adds NSS, AUC and IG, on fixations. `scanpath` adds bits, ScanMatch, MultiMatch and SED.
+    metrics: Literal["maps", "all", "scanpath"] = "maps"
     folder: str | None = None  # the maps that `method=folder` scores
     # Rounding differs with these two, so they are in keys. Null is what the machine does best.
     device: Literal["cpu", "cuda"] | None = None

@@ -50,6 +50,10 @@ class Run:
         return [*(stage for side in self.inputs.values() for stage in side.stages), *filter(None, [self.ranking])]
 
     @property
+    def scores_paths(self) -> bool:
+        return self.used["metrics"] == "scanpath"
+
+    @property
     def on_gpu(self) -> bool:
         return self.used["scoring.device"] == "cuda"
 
@@ -62,7 +66,9 @@ def blocks(runs: Sequence[Run]) -> list[list[Run]]:
         inputs = truth, len(others), *others  # a split's control comes early, since MLflow waits for it
         # A user's method has blocks of its own, so that a crash takes no other method with it.
         apart = "" if is_ours(run.method) else run.used["method"]
-        groups.setdefault((tuple(inputs), run.used["maps.floor"], run.on_gpu, apart), []).append(run)
+        # Scanpaths are slow to predict, so only runs with the same shots, which may share them, go together.
+        shots = (run.ranking.key, run.used["shots"]) if run.scores_paths and run.ranking else ()
+        groups.setdefault((tuple(inputs), run.used["maps.floor"], run.on_gpu, apart, shots), []).append(run)
     found = []
     for _, group in sorted(groups.items()):  # split by split
         group.sort(key=lambda run: (run.ranking.key, run.used["shots"]) if run.ranking else ())
@@ -97,7 +103,8 @@ def viewers_shots(ranking: Tensor, count: int, train: Scenes, known: Scenes) -> 
         if last is None or not torch.equal(rows, last):  # else they share what is derived from these images
             last, scenes = rows, train.take(rows)
         each = partial(_each_shot, train, known, rows.tolist(), viewer)
-        yield Shots(scenes, torch.stack(each(_own_maps)) if len(rows) else known.take(rows)["gaze"][:, viewer], each)
+        gaze = torch.stack(each(_own_maps)) if len(rows) else known.take(rows)["gaze"][:, viewer]
+        yield Shots(scenes, gaze, each, known.take(rows)["paths"][:, viewer] if "paths" in known else None)
 
 
 def _own_maps(image: Scenes, gaze: Tensor) -> Tensor:
@@ -121,6 +128,10 @@ def fit(method: Function, shots: Shots, settings: Settings) -> Fit:
         raise UserError(f"{method.__name__} returned {type(found).__name__}. A method returns Fit(predict=...).")
     if is_ours(method):
         return found
+    for name in ("scanpaths", "next_fixation"):
+        if function := getattr(found, name):
+            guarded: dict[str, Any] = {name: partial(_on_one_image, function)}
+            found = replace(found, **guarded)
     if isinstance(found.predict, Weighted):
         weighted = found.predict
         return replace(found, predict=Weighted(_on_a_copy, weighted.weights, (weighted.bases, *weighted.arguments)))
@@ -136,6 +147,12 @@ def predicted(found: Fit, targets: Scenes, shape: tuple[int, int], floor: float)
 def _on_a_copy(targets: Scenes, function: Function, *arguments: Any) -> Tensor:
     with random_state(0):
         return function(targets.copy(), *arguments)
+
+
+def _on_one_image(function: Function, image: Scenes, argument: Any) -> Tensor:
+    """With one seed for all images, a method's samples would be alike on all."""
+    with random_state(int(image["index"][0])):
+        return function(image.copy(), argument)
 
 
 def fit_viewers(block: Sequence[Run], get: Get, report: Report = lambda done: None) -> dict[Run, list[tuple[Fit, int]]]:
@@ -162,17 +179,26 @@ def fit_viewers(block: Sequence[Run], get: Get, report: Report = lambda done: No
 
 def evaluate(block: Sequence[Run], get: Get, report: Report = lambda done: None) -> dict[str, Record]:
     """Each run's record. An error in any of them is raised."""
-    with repeatable(device := torch.device(block[0].used["scoring.device"])):
-        fitted = fit_viewers(block, get, lambda done: report(done / 2))
-        predictions = [(viewer, found.predict) for own in fitted.values() for viewer, (found, _) in enumerate(own)]
-        targets, truth = (block[0].inputs[side].scenes(get) for side in ("target", "truth"))
-        scores = score(
-            predictions, targets, truth, block[0].used["maps.floor"], device, lambda done: report((1 + done) / 2)
-        )
-        by_run = torch.stack(list(scores.values()), 1).unflatten(0, (len(block), -1))  # (runs, viewers, metrics, n)
+    first = block[0]
+    floor, share = first.used["maps.floor"], 0.05 if first.scores_paths else 0.5  # of the work: fitting, and the maps
+    with repeatable(device := torch.device(first.used["scoring.device"])):
+        fitted = fit_viewers(block, get, lambda done: report(share * done))
+        fits = [(viewer, found) for own in fitted.values() for viewer, (found, _) in enumerate(own)]
+        viewers = [_described(run, found, seen) for run, own in fitted.items() for found, seen in own]
+        targets, truth = (first.inputs[side].scenes(get) for side in ("target", "truth"))
+        predictions = [(viewer, found.predict) for viewer, found in fits]
+        scores = score(predictions, targets, truth, floor, device, lambda done: report(share * (1 + done)))
+        if first.scores_paths:
+            from fpsp_ray.core.path_scoring import score_paths  # Numba is slow to import
+
+            by_trial, paths = score_paths(fits, targets, truth, floor, lambda done: report(0.1 + 0.9 * done))
+            scores |= by_trial
+            viewers = [viewer | own for viewer, own in zip(viewers, paths, strict=True)]
+        count = len(first.split.held_out)
+        trials = torch.stack(list(scores.values()), 1).split(count)  # for each run: (viewers, metrics, n)
         return {
-            run.key: _record(run, fitted[run], list(scores), trials, truth, get)
-            for run, trials in zip(block, by_run, strict=True)
+            run.key: _record(run, viewers[i * count : (i + 1) * count], list(scores), trials[i], truth, get)
+            for i, run in enumerate(block)
         }
 
 
@@ -187,9 +213,7 @@ def evaluate_apart(block: Sequence[Run], get: Get, report: Report = lambda done:
     return evaluate_apart(block[:half], get) | evaluate_apart(block[half:], get)
 
 
-def _record(
-    run: Run, fitted: list[tuple[Fit, int]], metrics: list[str], scores: Tensor, truth: Scenes, get: Get
-) -> Record:
+def _record(run: Run, described: list[dict], metrics: list[str], scores: Tensor, truth: Scenes, get: Get) -> Record:
     viewed = truth["viewed"].T[:, None]
     trials = torch.cat([viewed.double(), scores.where(viewed, 0).double()], 1)
     if not trials.isfinite().all():
@@ -197,10 +221,7 @@ def _record(
     sums = trials.new_zeros(*trials.shape[:2], IMAGE_GROUPS).index_add_(2, truth["group"], trials)
     means = (sums[:, 1:].sum(2) / sums[:, :1].sum(2)).tolist()
     by_images = torch.cat([sums[:, :1], sums[:, 1:] / sums[:, :1]], 1).numpy().astype("<f4")
-    viewers = [
-        dict(zip(metrics, own, strict=True)) | _described(found) | {"shots_seen": seen if "shots" in run.used else None}
-        for own, (found, seen) in zip(means, fitted, strict=True)
-    ]
+    viewers = [dict(zip(metrics, own, strict=True)) | rest for own, rest in zip(means, described, strict=True)]
     selected = ranked(run.ranking, 0, get)[: run.used.get("shots", 0)].tolist()
     return {"selected": selected, "viewers": viewers, "by_images": base64.b64encode(by_images.tobytes()).decode()}
 
@@ -215,11 +236,17 @@ def _rounded(values: Tensor) -> list[float]:
     return torch.as_tensor(values).detach().cpu().double().numpy().round(4).tolist()
 
 
-def _described(found: Fit) -> dict[str, Any]:
+def _described(run: Run, found: Fit, shots_seen: int) -> dict[str, Any]:
     """As plain numbers, since a method may give tensors."""
     similarity = None if found.similarity is None else _rounded(found.similarity)
     neighbours = None if found.neighbours is None else int(found.neighbours)
     traits = {
         str(name): float(torch.as_tensor(value, dtype=torch.float64).detach()) for name, value in found.traits.items()
     }
-    return {"neighbours": neighbours, "fallback": bool(found.fallback), "similarity": similarity, "traits": traits}
+    return {
+        "neighbours": neighbours,
+        "fallback": bool(found.fallback),
+        "similarity": similarity,
+        "traits": traits,
+        "shots_seen": shots_seen if "shots" in run.used else None,
+    }

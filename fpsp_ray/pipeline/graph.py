@@ -92,9 +92,9 @@ class Graph:
 
     def _named(self, name: str, subset: Subset, settings: Settings) -> Stage:
         match name:
-            case "gaze" if settings.protocol == "unseen" and not subset.training:
+            case "gaze" | "paths" if settings.protocol == "unseen" and not subset.training:
                 raise Unavailable("needs the pool's gaze on the target image, which protocol=unseen withholds")
-            case "gaze" | "pixels":
+            case "gaze" | "paths" | "pixels":
                 return getattr(subset, name)
             case "usm" if settings.usm.folder:
                 return subset.outside("usm.folder", settings.usm.folder)
@@ -107,7 +107,7 @@ class Graph:
             case "outside":
                 return subset.outside("folder", settings.folder)
         if name not in LAYERS:
-            raise UserError(unknown("layer", name, ["usm", "gaze", "pixels", "boxes", *LAYERS]))
+            raise UserError(unknown("layer", name, ["usm", "gaze", "paths", "pixels", "boxes", *LAYERS]))
         return self.stage(load(LAYERS[name]), subset, settings)
 
     def _declared(self, function: Function, subset: Subset, settings: Settings) -> Stage:

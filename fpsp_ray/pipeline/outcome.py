@@ -31,6 +31,7 @@ class Outcome:
     control_key  the run_key of the `usm` run to pair with; a `usm` run has its own
     blind        True if the method never sees anyone's gaze on the test image
     CC, Sim, KLdiv, and with metrics=all NSS, AUC and IG
+    bits, ScanMatch, MultiMatch, SED with metrics=scanpath, and the columns beside them that docs/scanpaths.md lists
     neighbours   how many pool viewers were blended, or null
     fallback     True if the method gave up and used the USM
     shots_seen   how many images this viewer's fit used; null for a method that takes no shots
@@ -61,6 +62,7 @@ class Outcome:
     #   labels (R,), subjects (V,), images (k,), aspects (k,), photos (k, h, w, 3), usm (k, H, W),
     #   truth (V, k, H, W; zero if missing), predicted (R, V, k, H, W)
     # `usm` is the first label's. That of another protocol is among the labels.
+    # with metrics=scanpath: path_labels (R',), recorded_paths (V, k, L, 3), predicted_paths (R', V, k, 2, L, 3)
     # and, if some run selects images: selection (), selected_images (c,), selected_aspects, selected_photos,
     #   selected_usm, selected_boxes (c, B, 5; as the `boxes` layer, absent if unused)
     exhibit: dict[str, np.ndarray] = field(default_factory=dict)

@@ -22,7 +22,7 @@ from fpsp_ray.pipeline.evaluate import Run, evaluate
 from fpsp_ray.pipeline.functions import Function, declaration_of, load, own_settings
 from fpsp_ray.pipeline.graph import Graph, content, merged
 from fpsp_ray.pipeline.sources import Subset
-from fpsp_ray.pipeline.stages import Inputs, Stage, Unavailable, digest, upstream
+from fpsp_ray.pipeline.stages import Inputs, Source, Stage, Unavailable, digest, upstream
 
 
 @contextmanager
@@ -57,6 +57,11 @@ def ranking_of(graph: Graph, settings: Settings) -> Stage | None:
             f"shots={settings.shots} is more than the {len(graph.train.images)} training images.", "shots"
         )
     return ranking
+
+
+def reads_paths(inputs: Inputs) -> bool:
+    """Whether a method asks for the pool's scanpaths, itself or through a model. It then gets its viewer's too."""
+    return any(isinstance(stage, Source) and stage.name == "paths" for stage in upstream(inputs.stages))
 
 
 def with_sigma(dataset: Dataset, sigma: float | None) -> Dataset:
@@ -124,7 +129,8 @@ class Planner:
         used = {**settings.only(["method", *SETUP]), **own}
         if ranking := ranking_of(graph, settings):
             inputs["train"] = method_inputs(graph, graph.train, settings)
-            inputs["known"] = Inputs(len(parts.split.train), True, {"gaze": parts.known.gaze})
+            known = {"gaze": parts.known.gaze} | ({"paths": parts.known.paths} if reads_paths(inputs["train"]) else {})
+            inputs["known"] = Inputs(len(parts.split.train), True, known)
             used |= settings.only(["selection", "fit"])
             if settings.fit == "other" and len(parts.split.held_out) < 2:
                 raise UserError("fit=other needs two held-out viewers, and this split has one.")
@@ -135,14 +141,20 @@ class Planner:
         # The split and an outside USM count through the stages, wherever their files lie.
         keyed = {key: value for key, value in used.items() if key in own or key not in ("split", "usm.folder")}
         key = digest(code, content(keyed), [side.keys for side in inputs.values()], usm.key, ranking and ranking.key)
-        blind = graph.target.gaze not in upstream(inputs["target"].layers.values(), lambda stage: stage.is_model)
+        read = upstream(inputs["target"].layers.values(), lambda stage: stage.is_model)
+        blind = not any(isinstance(stage, Source) and stage.name in ("gaze", "paths") for stage in read)
         used = merged(used, *inputs.values(), usm, ranking)
         return Run(key, used, method, own, inputs, ranking, usm, parts.split, graph.train.shape, blind)
 
     def _truth(self, parts: _Parts, settings: Settings) -> Inputs:
         layers: dict[str, Stage] = {"gaze": parts.truth.gaze, "group": parts.truth.groups}
-        if settings.metrics == "all":
-            with _asked_by("metrics", settings):
-                layers["hits"] = parts.truth.hits
+        models: dict[str, Stage] = {}
+        with _asked_by("metrics", settings):
+            if settings.metrics != "maps":
                 layers["center_prior"] = parts.graph.stage("center_prior", parts.graph.target, settings)
-        return Inputs(len(parts.split.test), False, layers)
+            if settings.metrics == "all":
+                layers["hits"] = parts.truth.hits
+            if settings.metrics == "scanpath":
+                layers["paths"] = parts.truth.paths
+                models["usual_path"] = parts.graph.stage("usual_path", parts.graph.train, settings)
+        return Inputs(len(parts.split.test), False, layers, models)

@@ -13,7 +13,7 @@ import torch
 from fpsp_ray.core.maps import normalise, resize
 from fpsp_ray.core.scenes import Tensors
 from fpsp_ray.data.dataset import Dataset
-from fpsp_ray.data.gaze import gaze_layers, hit_layers
+from fpsp_ray.data.gaze import gaze_layers, hit_layers, path_layers
 from fpsp_ray.data.images import SUFFIXES, read_image, read_map
 from fpsp_ray.errors import UserError
 from fpsp_ray.pipeline.code import code_digest, path_digest
@@ -54,6 +54,12 @@ class Subset:
         if self.dataset.maps is not None:
             raise Unavailable(f"needs fixations, and {self.dataset.name} has maps alone")
         return self._recorded("hits", hit_layers)
+
+    @cached_property
+    def paths(self) -> Source:
+        if lack := self.dataset.fixations.lack_for_scanpaths():
+            raise Unavailable(f"needs scanpaths, and {self.dataset.name} {lack}")
+        return self._recorded("paths", path_layers)
 
     @cached_property
     def pixels(self) -> Source:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from fpsp_ray.pipeline.outcome import Outcome
 from fpsp_ray.report import parts
-from fpsp_ray.report.answers import Answer, ablation, methods, selection, shots
+from fpsp_ray.report.answers import Answer, ablation, methods, scanpaths, selection, shots
 from fpsp_ray.report.cautions import MISMATCH
 from fpsp_ray.report.claims import against_each, claim, claims
 from fpsp_ray.report.contrasts import ABLATION, OTHERS, RANDOM, Contrast
@@ -15,6 +15,7 @@ from fpsp_ray.tracking.statistics import FELL_BACK, UNFAIR
 
 # A sweep that is named after a question asks that one. Any other asks the one that it spends most values on.
 QUESTIONS: dict[str, Callable[[View], Answer | None]] = {
+    "scanpaths": scanpaths.answer,
     "ablation": ablation.answer,
     "shots": shots.answer,
     "selection": selection.answer,

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fpsp_ray.pipeline.outcome import Outcome
-from fpsp_ray.report import charts, forests, page, parts, tables, terms
+from fpsp_ray.report import charts, forests, page, parts, scanpaths, tables, terms
 from fpsp_ray.report.blocks import Figure, Section, Table
 from fpsp_ray.report.cautions import cautions
 from fpsp_ray.report.contrasts import ABLATION, against, contrasts
@@ -21,6 +21,7 @@ def _sections(view: View, scores: Table, is_first: bool) -> list[Section]:
     along = curves(view)
     sections = [
         along if along.blocks or against(view, ABLATION) else forests.overview(view),
+        scanpaths.section(view),
         parts.section(view),
         *(forests.against(view, contrast) for contrast in contrasts(view) if contrast.charted),
         Section("Scores", [scores]),

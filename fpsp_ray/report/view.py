@@ -293,7 +293,8 @@ def views(outcome: Outcome) -> list[View]:
     if outcome.results.empty:
         return []
     rows, summary = paired(outcome.results), summarise(outcome.results, outcome.axes).set_index("label")
-    return [
+    found = [
         View(outcome, str(protocol), bool(validation), rows[rows["label"].isin(part.index)], part)
-        for (validation, protocol), part in summary.groupby(["validation", "protocol"], dropna=False)
+        for (validation, protocol), part in summary.groupby(["validation", "protocol"], sort=False, dropna=False)
     ]
+    return sorted(found, key=lambda view: view.validation)  # protocols stay in the sweep's order

@@ -14,10 +14,10 @@ from fpsp_ray.study.study import Study
 Predict = Callable[[Scenes], Tensor]  # a fit's `predict` or its `draws`
 
 
-def fit_to(study: Study, images: Tensor, gaze: Tensor) -> Fit:
-    """From one viewer's maps of these of the study's images."""
+def fit_to(study: Study, images: Tensor, gaze: Tensor, paths: Tensor | None = None) -> Fit:
+    """From one viewer's maps, and perhaps scanpaths, on these of the study's images."""
     method, settings = method_of(study.settings)
-    return fit(method, Shots(study.scenes.take(images), gaze), settings)
+    return fit(method, Shots(study.scenes.take(images), gaze, _paths=paths), settings)
 
 
 def average_fit(study: Study) -> Fit:

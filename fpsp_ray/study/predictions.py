@@ -8,20 +8,22 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
+from torch import Tensor
 
 from fpsp_ray.console import out, progress
 from fpsp_ray.data.images import SUFFIXES, image_size, read_image
 from fpsp_ray.data.overlay import difference_overlay, overlay
+from fpsp_ray.data.path_overlay import path_overlay
 from fpsp_ray.errors import UserError
 from fpsp_ray.files import Outputs
 from fpsp_ray.study import study as studies
+from fpsp_ray.study.path_table import path_table
 from fpsp_ray.study.regions import Regions, check_regions, read_regions
-from fpsp_ray.study.screens import screenful
-from fpsp_ray.study.targets import as_dataset, goes_by_name
+from fpsp_ray.study.targets import TOO_LONG, as_dataset, is_scrolled
 from fpsp_ray.study.viewer import PAGE, Viewer
 
 SHARES = "shares.csv"
-MOST_ON_PAGE = 12
+MOST_ON_PAGE, MOST_SAMPLES_DRAWN = 12, 5
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Wanted:
     difference: bool = False
     regions: Path | None = None
     page: str | None = None  # the participant's name on it
+    scanpaths: int | None = None  # how many samples, beside the typical path
+
+    @property
+    def suffixes(self) -> list[str]:
+        of_paths = [".scanpaths.csv", ".scanpaths.png"] * (self.scanpaths is not None)
+        return [".npy", ".png", *[".difference.png"] * self.difference, *of_paths]
 
 
 MAPS_ONLY = Wanted()
@@ -69,12 +77,15 @@ def _checked_regions(viewer: Viewer, images: list[Path], wanted: Wanted) -> list
     """Each image's regions. Whatever would be refused later is refused here, before anything is written."""
     if wanted.difference and not viewer.used:
         raise UserError("--difference compares a viewer with the average one. Give a viewer in place of the study.")
+    if wanted.scanpaths is not None:
+        viewer.check_scanpaths(wanted.scanpaths)
     regions, notes = read_regions(wanted.regions, images) if wanted.regions else ([{} for _ in images], [])
     for image, own in zip(images, regions, strict=True):
         as_dataset(viewer.study, image)
         check_regions(own, size := image_size(image), image.name)
-        if not (wanted.whole or goes_by_name(viewer.study)):
-            screenful(size, viewer.study.screen)
+        scrolled = not wanted.whole and is_scrolled(viewer.study, size)  # which refuses too many screens
+        if scrolled and wanted.scanpaths is not None:
+            raise UserError(TOO_LONG.format(image))
     for note in notes:
         out.print(note)
     return regions
@@ -82,7 +93,7 @@ def _checked_regions(viewer: Viewer, images: list[Path], wanted: Wanted) -> list
 
 def write_predictions(viewer: Viewer, sources: Sequence[Path], folder: Path, wanted: Wanted = MAPS_ONLY) -> int:
     """Writes `<stem>.npy` and `<stem>.png` for each image, or for each image in a folder, and counts them."""
-    suffixes, simulated = [".npy", ".png", *[".difference.png"] * wanted.difference], viewer.study.manifest.simulated
+    suffixes, simulated = wanted.suffixes, viewer.study.manifest.simulated
     images = _images(sources, folder, suffixes)
     regions = _checked_regions(viewer, images, wanted)
     names = [image.stem + suffix for image in images for suffix in suffixes]
@@ -98,6 +109,9 @@ def write_predictions(viewer: Viewer, sources: Sequence[Path], folder: Path, wan
             if wanted.difference:
                 picture = difference_overlay(pixels, saliency, prediction.in_pixels(prediction.average))
                 outputs.write(f"{image.stem}.difference.png", _png(picture, simulated))
+            if wanted.scanpaths is not None:
+                paths = viewer.paths_on(image, wanted.scanpaths, wanted.as_recorded, wanted.whole)
+                _write_scanpaths(outputs, image.stem, pixels, paths, simulated)
             if own:
                 shares += [{"image": image.name, **row, "simulated": simulated} for row in prediction.shares(own)]
             if wanted.page and len(on_page) < MOST_ON_PAGE:
@@ -106,6 +120,14 @@ def write_predictions(viewer: Viewer, sources: Sequence[Path], folder: Path, wan
     if wanted.regions or wanted.page:
         _write_summaries(viewer, wanted, outputs, shares, on_page, len(images))
     return len(images)
+
+
+def _write_scanpaths(outputs: Outputs, stem: str, pixels: np.ndarray, paths: Tensor, simulated: bool) -> None:
+    table = path_table(paths, (pixels.shape[1], pixels.shape[0]))
+    table = table.assign(simulated=True) if simulated else table
+    outputs.write(f"{stem}.scanpaths.csv", table.to_csv(index=False).encode())
+    drawn = paths[: 1 + MOST_SAMPLES_DRAWN].numpy()
+    outputs.write(f"{stem}.scanpaths.png", _png(path_overlay(pixels, drawn[0], drawn[1:]), simulated))
 
 
 def _write_summaries(

@@ -78,13 +78,14 @@ def _doubt(fit: Fit, target: Scenes, average: Tensor) -> Tensor:
     return 1 - (1 + gaps.square().sum(1) / (average - average.mean()).square().sum()).rsqrt().mean()
 
 
-def expected_gain(study: Study, images: Tensor, gaze: Tensor, average_fit: Fit) -> float:
+def expected_gain(study: Study, images: Tensor, gaze: Tensor, paths: Tensor | None, average_fit: Fit) -> float:
     """The CC that these shots should add on a new image: how far they narrow the draws on one that was left out."""
     average = maps_of(study, average_fit.predict, study.scenes.take(images))
     narrowed = []
     for i in range(min(LEFT_OUT, len(images))):
         rest = (torch.arange(len(images)) != i) | (len(images) == 1)
-        target, fit = study.scenes.take(images[i, None]), fit_to(study, images[rest], gaze[rest])
+        target = study.scenes.take(images[i, None])
+        fit = fit_to(study, images[rest], gaze[rest], None if paths is None else paths[rest])
         narrowed.append(_doubt(average_fit, target, average[i]) - _doubt(fit, target, average[i]))
     return float(cc(average, gaze).mean().clamp_min(0) * torch.stack(narrowed).mean())
 

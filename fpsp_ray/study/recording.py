@@ -61,6 +61,13 @@ def without_offset(study: Study, gaze: Tensor, recording: Recording) -> Tensor:
     return offset.moved(gaze, *(-torch.tensor(recording.offset) / _sigma(study) * _scales(study)).T)
 
 
+def paths_without_offset(study: Study, paths: Tensor, recording: Recording) -> Tensor:
+    """Likewise their scanpaths (C, V, L, 3)."""
+    sigmas = torch.from_numpy(study.sigmas[:, None] / study.sizes).float()
+    moves = torch.tensor(recording.offset or (0, 0)) / _sigma(study) * sigmas
+    return torch.cat([(paths[..., :2] - moves[:, None, None]).clamp(0, 1), paths[..., 2:]], 3)
+
+
 def _checked(study: Study, recording: Recording, used: int) -> str:
     if recording.problem:
         return f"The recording failed its check. {recording.problem}."

@@ -2,6 +2,7 @@
 
 gaze        (C, H, W)  the pool's mean map of each image to show
 advantage   (C,)       how much better a pool viewer fits that map than those of the other images
+pace        (C, 2)     see `pace.measured`; only where the pool has scanpaths
 photo:I     (bytes,)   image I as a small JPEG
 misses      (N, 4)     for boxes on the training images: the average viewer's share, the box's area, and as angles
                        (see `angle`) the pool's share less that, and the part of this that is the pool's own noise
@@ -17,8 +18,9 @@ from torch import Tensor
 from fpsp_ray.core.maps import pool_mean
 from fpsp_ray.core.scenes import Scenes, Tensors
 from fpsp_ray.data.dataset import Dataset
-from fpsp_ray.data.gaze import gaze_layers
+from fpsp_ray.data.gaze import Paths, gaze_layers
 from fpsp_ray.data.images import read_image
+from fpsp_ray.study import pace
 from fpsp_ray.study.belonging import advantages
 from fpsp_ray.study.fitting import average_fit, fit_to, maps_of
 from fpsp_ray.study.study import Study
@@ -28,7 +30,7 @@ MISS_IMAGES, BOXES_EACH = 120, 40
 BOX_SIDES = 0.04, 0.7  # of the image's
 
 
-def gaze_and_photos(shown: Dataset, shape: tuple[int, int]) -> Tensors:
+def of_the_pool(shown: Dataset, shape: tuple[int, int]) -> Tensors:
     layers = gaze_layers(shown, shape)
     rows = [slice(i, i + 1) for i in range(len(shown.images))]
     pool = torch.cat([pool_mean(layers["gaze"][row], layers["viewed"][row]) for row in rows])
@@ -37,6 +39,8 @@ def gaze_and_photos(shown: Dataset, shape: tuple[int, int]) -> Tensors:
         if len(pool) > 1 and len(maps := layers["gaze"][row][layers["viewed"][row]]) > 1:
             usual[i] = advantages(maps, i, pool).mean()
     found = {"gaze": pool, "advantage": usual}
+    if not shown.fixations.lack_for_scanpaths():
+        found["pace"] = pace.measured(Paths(shown)[:], torch.from_numpy(shown.sizes))
     for i, file in enumerate(shown.files or ()):
         (photo := Image.fromarray(read_image(file))).thumbnail((PHOTO_PIXELS, PHOTO_PIXELS))
         photo.save(jpeg := io.BytesIO(), "JPEG", quality=85)
@@ -68,7 +72,10 @@ def _boxes(pool: Tensor, random: torch.Generator) -> Tensor:
 
 def misses(study: Study, train: Scenes, dataset: Dataset) -> Tensors:
     """Only a method that gives intervals needs them."""
-    if fit_to(study, torch.arange(len(study.images)), study.reference["gaze"]).draws is None:
+    shown, paths = [dataset.images.index(name) for name in study.images], None
+    if study.manifest.needs_paths:
+        paths = Paths(dataset)[shown].flatten(1, 2)
+    if fit_to(study, torch.arange(len(shown)), study.reference["gaze"], paths).draws is None:
         return {}
     average, layers = average_fit(study), gaze_layers(dataset, study.manifest.grid)
     found, random = [], torch.Generator().manual_seed(0)

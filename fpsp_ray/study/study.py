@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -43,6 +43,8 @@ class Manifest(BaseModel):
     provenance: dict[str, Any] = {}  # from format 2
     screen: tuple[int, int] | None = None  # the width and height of the dataset's usual image; from format 2
     fixations: float | None = None  # of a pool viewer on an image to show; from format 2
+    needs_paths: bool = False  # its method reads a participant's scanpaths; from format 2
+    path_method: str | None = None  # a second method, for scanpaths, where the first gives only maps; from format 2
 
 
 def usual_size(sizes: Iterable[Sequence[int]]) -> tuple[int, int]:
@@ -70,6 +72,19 @@ def read_sound(path: Path) -> Tensors:
     return tensors
 
 
+def _write_fitted(path: Path, layers: Tensors, models: dict[str, Tensors]) -> None:
+    parts = {"": layers, **models}
+    write_tensors(path, {f"{part}/{name}": tensor for part in parts for name, tensor in parts[part].items()})
+
+
+def _read_fitted(path: Path) -> tuple[Tensors, dict[str, Tensors]]:
+    parts: dict[str, Tensors] = {}
+    for key, tensor in read_sound(path).items():
+        part, _, name = key.partition("/")
+        parts.setdefault(part, {})[name] = tensor
+    return parts.pop(""), parts
+
+
 def weights_of(stages: Iterable[Stage]) -> dict[str, str]:
     return {key: digest for stage in stages if isinstance(stage, ImagePass) for key, digest in stage.weights.items()}
 
@@ -81,6 +96,7 @@ class Study:
     models: dict[str, Tensors]
     pool: Dataset | None  # under `seen`, the pool's gaze, from which a target's universal map comes
     reference: Tensors  # what a participant is held against (reference.py); empty in format 1
+    for_paths: tuple[Tensors, dict[str, Tensors]] | None = None  # the layers and models of `manifest.path_method`
 
     def __repr__(self) -> str:
         data = self.manifest.dataset + " (simulated)" * self.manifest.simulated
@@ -114,11 +130,20 @@ class Study:
     def scenes(self) -> Scenes:
         return Scenes(self.layers, self.models, training=True)
 
+    @cached_property
+    def of_paths(self) -> "Study":
+        """The same study, with the method that it predicts scanpaths by."""
+        if not self.for_paths:
+            return self
+        settings = self.manifest.settings | {"method": self.manifest.path_method}
+        manifest = self.manifest.model_copy(update={"settings": settings, "needs_paths": True, "path_method": None})
+        return replace(self, manifest=manifest, layers=self.for_paths[0], models=self.for_paths[1], for_paths=None)
+
     def write(self, folder: Path) -> None:
         (folder / MARKER).write_text(json.dumps(self.manifest.model_dump(), indent=1), "utf-8")
-        parts = {"": self.layers, **self.models}
-        tensors = {f"{part}/{name}": tensor for part in parts for name, tensor in parts[part].items()}
-        write_tensors(folder / "study.safetensors", tensors)
+        _write_fitted(folder / "study.safetensors", self.layers, self.models)
+        if self.for_paths:
+            _write_fitted(folder / "scanpaths.safetensors", *self.for_paths)
         if self.reference:
             write_tensors(folder / "reference.safetensors", self.reference)
         if self.pool:
@@ -128,10 +153,8 @@ class Study:
     def load(cls, folder: str | Path) -> "Study":
         folder = Path(folder)
         manifest = read_manifest(folder / MARKER, Manifest)
-        parts: dict[str, Tensors] = {}
-        for key, tensor in read_sound(folder / "study.safetensors").items():
-            part, _, name = key.partition("/")
-            parts.setdefault(part, {})[name] = tensor
+        layers, models = _read_fitted(folder / "study.safetensors")
+        for_paths = _read_fitted(folder / "scanpaths.safetensors") if manifest.path_method else None
         pool = read_dataset(folder / "pool") if manifest.settings["protocol"] == "seen" else None
         reference = read_sound(folder / "reference.safetensors") if manifest.format > 1 else {}
-        return cls(manifest, parts.pop(""), parts, pool, reference)
+        return cls(manifest, layers, models, pool, reference, for_paths)

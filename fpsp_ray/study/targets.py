@@ -23,6 +23,8 @@ from fpsp_ray.study.screens import Picture, Screens, pixels_of, screenful, start
 from fpsp_ray.study.study import Study, weights_of
 from fpsp_ray.vision.backbone import STRETCH
 
+TOO_LONG = "{} is longer than a screen, and a scanpath knows nothing of scrolling. Crop it, or add --whole."
+
 
 class _Stretching(Cache):
     """The models of a format 1 study were fitted on images that reached the backbone stretched."""
@@ -56,6 +58,10 @@ def goes_by_name(study: Study) -> bool:
     return bool(study.pool or study.manifest.settings["usm.folder"])
 
 
+def is_scrolled(study: Study, size: tuple[int, int]) -> bool:
+    return not goes_by_name(study) and not np.allclose(screenful(size, study.screen), size)
+
+
 def _scenes(study: Study, image: Path, cache: Cache) -> Scenes:
     dataset, settings = as_dataset(study, image), study.settings
     subset = Subset(dataset, np.arange(len(dataset.subjects)), np.arange(1), study.manifest.grid, training=False)
@@ -71,7 +77,7 @@ def screens(study: Study, image: Picture, cache: Cache, whole: bool = False, rou
     grid = study.manifest.grid
     if isinstance(image, str | os.PathLike):
         size, by_name = image_size(Path(image)), goes_by_name(study)
-        if whole or by_name or np.allclose(screenful(size, study.screen), size):
+        if whole or not is_scrolled(study, size):
             return Screens(size, grid, [(0, 0)], [_scenes(study, Path(image), cache)], rounded and not by_name)
     elif goes_by_name(study):
         raise UserError("This study finds an image's universal map by its name. Give the image's path.")

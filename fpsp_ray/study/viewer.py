@@ -14,20 +14,22 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from fpsp_ray.core.maps import normalise, resize
+from fpsp_ray.core.path_prediction import predicted_paths
 from fpsp_ray.core.scenes import Fit, Tensors
 from fpsp_ray.data.dataset import Dataset
-from fpsp_ray.data.gaze import gaze
+from fpsp_ray.data.gaze import Paths, gaze
 from fpsp_ray.data.importing.participant import read_dataframe, read_participant
 from fpsp_ray.data.options import Geometry
 from fpsp_ray.errors import UserError
 from fpsp_ray.files import new_folder
 from fpsp_ray.pipeline.cache import Cache
 from fpsp_ray.pipeline.tensors import write_tensors
-from fpsp_ray.study import profile, recording, targets
+from fpsp_ray.study import pace, profile, recording, targets
 from fpsp_ray.study.fitting import Predict, average_fit, fit_to, maps_of
+from fpsp_ray.study.path_table import path_table
 from fpsp_ray.study.recording import Recording
 from fpsp_ray.study.regions import Regions, check_regions, read_regions
-from fpsp_ray.study.screens import Picture, Screens
+from fpsp_ray.study.screens import Picture, Screens, pixels_of
 from fpsp_ray.study.shares import shares
 from fpsp_ray.study.study import Study, read_manifest, read_sound
 
@@ -35,6 +37,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MARKER, PAGE = "viewer.json", "participant.html"
+MOST_SAMPLES = 10_000
+PATH_COLUMNS = "Give a row for each fixation, in order, each with its duration"
 
 
 class Manifest(BaseModel):
@@ -89,6 +93,7 @@ class Viewer:
 
     study: Study
     # As recorded: `gaze` (C, H, W), `viewed` (C,), and from format 2 `points` (F, 3): image, and x and y as fractions.
+    # Where the recording has order and durations, also `paths` (C, V, L, 3).
     shots: Tensors
     notes: tuple[str, ...] = ()
     recording: Recording = field(default_factory=Recording)
@@ -116,13 +121,38 @@ class Viewer:
         return recording.without_offset(self.study, self.shots["gaze"], self.recording)[self._seen]
 
     @cached_property
+    def _corrected_paths(self) -> Tensor | None:
+        if "paths" not in self.shots:
+            return None
+        return recording.paths_without_offset(self.study, self.shots["paths"], self.recording)[self._seen]
+
+    @cached_property
     def fit(self) -> Fit:
         """Of the person: the recording's offset is undone first."""
-        return fit_to(self.study, self._seen, self._corrected)
+        return fit_to(self.study, self._seen, self._corrected, self._corrected_paths)
 
     @cached_property
     def fit_as_recorded(self) -> Fit:
-        return fit_to(self.study, self._seen, self.shots["gaze"][self._seen])
+        paths = self.shots["paths"][self._seen] if "paths" in self.shots else None
+        return fit_to(self.study, self._seen, self.shots["gaze"][self._seen], paths)
+
+    @cached_property
+    def _of_paths(self) -> "Viewer":
+        """The same viewer, under the method that gives the study's scanpaths."""
+        viewer = replace(self, study=self.study.of_paths)
+        if viewer.study.manifest.needs_paths and self.used and "paths" not in self.shots:
+            raise UserError(f"This participant's recording has no scanpaths. {PATH_COLUMNS} to `fpsp personalize`.")
+        if viewer.fit.scanpaths is None:
+            raise UserError(
+                "This study gives no scanpaths. Run `fpsp select` with the default method or method=scanpath, "
+                "on data whose fixations have an order and durations."
+            )
+        return viewer
+
+    def check_scanpaths(self, samples: int) -> None:
+        if not 0 <= samples <= MOST_SAMPLES:
+            raise UserError(f"Ask for 0 to {MOST_SAMPLES:,} sampled scanpaths, not {samples:,}.")
+        _ = self._of_paths
 
     @cached_property
     def average_fit(self) -> Fit:
@@ -150,6 +180,22 @@ class Viewer:
         prediction = self.on(image, as_recorded, whole)
         return prediction.in_pixels(prediction.own)
 
+    def paths_on(self, image: Picture, samples: int, as_recorded: bool = False, whole: bool = False) -> Tensor:
+        """(1 + samples, L, 3), as core/scanpaths.py lays them out."""
+        self.check_scanpaths(samples)
+        viewer = self._of_paths
+        screens = targets.screens(viewer.study, image, self._cache, whole)
+        if len(screens.scenes) > 1:
+            raise UserError(targets.TOO_LONG.format("The image"))
+        return predicted_paths(viewer.fit_as_recorded if as_recorded else viewer.fit, screens.scenes[0], samples)
+
+    def scanpaths(
+        self, image: Picture, samples: int = 0, *, as_recorded: bool = False, whole: bool = False
+    ) -> "pd.DataFrame":
+        """A row for each fixation: `path` (0 is the typical one), `x` and `y` in pixels, and `duration` in seconds."""
+        height, width = pixels_of(image).shape[:2]
+        return path_table(self.paths_on(image, samples, as_recorded, whole), (width, height))
+
     def difference(self, image: Picture, *, as_recorded: bool = False, whole: bool = False) -> np.ndarray:
         """`predict`, less the average viewer's map."""
         prediction = self.on(image, as_recorded, whole)
@@ -176,17 +222,30 @@ class Viewer:
     @cached_property
     def expected_gain(self) -> float | None:
         """In CC, over the average viewer's map of a new image."""
-        return profile.expected_gain(self.study, self._seen, self._corrected, self.average_fit) if self.habits else None
+        if not self.habits:
+            return None
+        return profile.expected_gain(self.study, self._seen, self._corrected, self._corrected_paths, self.average_fit)
 
     def describe_recording(self) -> list[str]:
         return recording.sentences(self.study, self.shots, self.recording)
 
     def describe_person(self) -> list[str]:
+        return [*self._describe_places(), *self._describe_pace()]
+
+    def _describe_pace(self) -> list[str]:
+        if "pace" not in self.study.reference or not self.used:
+            return []
+        if "paths" not in self.shots:
+            return [f"Their pace and scanpaths are not known. {PATH_COLUMNS}."]
+        own = pace.measured(self.shots["paths"], torch.from_numpy(self.study.sizes))
+        return pace.sentences(own, self.study.reference["pace"])
+
+    def _describe_places(self) -> list[str]:
         if self.fit.fallback:
             return ["No pool viewer is similar enough, so the predictions are the universal map. Lower tau."]
         if self.expected_gain is None:
             method = self.study.manifest.settings["method"]
-            return [f"method={method} does not say how sure it is, so this person is not described."]
+            return [f"method={method} does not say how sure it is, so where this person looks is not described."]
         return profile.sentences(self.habits, self.expected_gain, len(self.used))
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
@@ -231,9 +290,14 @@ def personalize(
         found, notes = read_dataframe(fixations, *how)
     if not len(found):
         raise UserError(f"The participant has no fixation on the study's images, such as {study.images[0]}.")
-    maps = gaze(Dataset("", ("",), tuple(study.images), study.sizes, study.sigmas, found), study.manifest.grid)
+    recorded = Dataset("", ("",), tuple(study.images), study.sizes, study.sigmas, found)
+    maps = gaze(recorded, study.manifest.grid)
     points = np.column_stack([found.image, np.column_stack([found.x, found.y]) / study.sizes[found.image]])
     shots = {name: layer[:, 0] for name, layer in maps.items()} | {"points": torch.from_numpy(points).float()}
+    if not (lack := found.lack_for_scanpaths()):
+        shots["paths"] = Paths(recorded)[:][:, 0]
+    elif study.manifest.needs_paths:
+        raise UserError(f"This study's method needs scanpaths, and the recording {lack}. {PATH_COLUMNS}.")
     viewer = Viewer(study, shots, notes, recording.examine(study, shots))
     if viewer.recording.problem and not geometry.force:
         raise _refusal(viewer)

@@ -15,6 +15,7 @@ from fpsp_ray.core.maps import normalise
 from fpsp_ray.core.scenes import Scenes, Weighted
 from fpsp_ray.core.scoring import score
 from fpsp_ray.core.seeding import seeded
+from fpsp_ray.methods.embedding import embedder
 from fpsp_ray.methods.fpsp.training import network, predicted
 from fpsp_ray.methods.readout import readout, saliency
 from fpsp_ray.methods.salgan.model import salgan_codes, salgan_decoder, salgan_fitted
@@ -62,6 +63,10 @@ def salgan(layers, device):
     return salgan_fitted(Scenes(layers, {"salgan_decoder": weights}), SETTINGS)
 
 
+def rival(layers, device):
+    return embedder(Scenes(layers), SETTINGS, Job(device), steps=2)["first.weight"].cpu()
+
+
 def scoring(layers, device):
     blend = Weighted(lambda scenes: scenes["gaze"], torch.tensor([1.0, 2, 3, 4]))
     found = score([(0, blend), (0, lambda scenes: scenes["usm"])], Scenes(layers), Scenes(layers), 0.01, device)
@@ -75,7 +80,7 @@ def read(reader, layers, device):
 
 
 READERS = [pytest.param(partial(read, reader), id=reader.__name__) for reader in (tokens, features, salgan_codes)]
-STEPS = [cnn, universal_map, salgan, scoring, *READERS]
+STEPS = [cnn, universal_map, salgan, rival, scoring, *READERS]
 
 
 @pytest.fixture(autouse=True)

@@ -13,12 +13,12 @@ from fpsp_ray.core.scenes import CHUNK_IMAGES, Scenes, Shots
 from fpsp_ray.data.gaze import gaze
 from fpsp_ray.data.grid import grid
 from fpsp_ray.data.splits import split
-from fpsp_ray.methods.bayes.concepts import concept_axes
 from fpsp_ray.methods.bayes.informative import informative
 from fpsp_ray.methods.bayes.model import bayes
 from fpsp_ray.methods.bayes.pool import AXES, pool_of, without
 from fpsp_ray.methods.bayes.prior import GROUPS, prior
 from fpsp_ray.methods.bayes.warp import warp
+from fpsp_ray.methods.concepts import concept_axes
 from fpsp_ray.pipeline.config import DEFAULTS, validate
 from tests.support import score_maps
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from fpsp_ray.methods.bayes.hierarchy import population, posterior, posterior_draws
+from fpsp_ray.methods.hierarchy import population, posterior, posterior_draws
 
 
 def test_the_posterior_is_gaussian_process_regression():

@@ -6,7 +6,7 @@ from fpsp_ray.core.maps import blur, normalise, resize
 from fpsp_ray.core.metrics import cc
 from fpsp_ray.core.scenes import Scenes
 from fpsp_ray.errors import UserError
-from fpsp_ray.methods.bayes.concepts import concept_axes, concepts
+from fpsp_ray.methods.concepts import concept_axes, concepts
 from fpsp_ray.methods.readout import readout, saliency
 from fpsp_ray.pipeline.config import DEFAULTS, validate
 

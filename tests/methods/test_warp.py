@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from fpsp_ray.core.maps import render
+from fpsp_ray.core.maps import render, slopes
 from fpsp_ray.core.scenes import Scenes
-from fpsp_ray.methods.bayes.warp import alignment, slopes, warp
+from fpsp_ray.methods.bayes.warp import alignment, warp
 
 SHAPE = 24, 32
 CELLS = torch.tensor(SHAPE[::-1])

@@ -15,10 +15,11 @@ from fpsp_ray.pipeline.cache import Cache
 from fpsp_ray.pipeline.evaluate import evaluate_apart, ranked
 from tests.support import Bench, scrambled
 
+QUICK = {"params.steps": 5}
 OURS = [method for method in METHODS if method != "folder"]
 CASES = [
     *({"method": method} for method in OURS),
-    *({"method": method, "protocol": "unseen"} for method in ("usm", "fpsp", "bayes")),
+    *({"method": method, "protocol": "unseen"} for method in ("usm", "fpsp", "bayes", "scanpath", "embedding")),
     *({"method": "fpsp", "selection": selection} for selection in STRATEGIES),
     {"method": "fpsp", "blend.maps": "recorded"},
 ]
@@ -47,7 +48,7 @@ def predictions(bench, settings):
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_held_out_gaze_on_test_images_reaches_only_the_scorer(bench, with_other_truth, case):
-    settings = {"shots": 5, "tau": 0.5} | case
+    settings = {"shots": 5, "tau": 0.5} | QUICK | case
     (selected, maps), (selected_too, maps_too) = predictions(bench, settings), predictions(with_other_truth, settings)
     assert selected == selected_too and torch.equal(maps, maps_too)
     for viewer, other in zip(
@@ -59,9 +60,9 @@ def test_held_out_gaze_on_test_images_reaches_only_the_scorer(bench, with_other_
         assert all(viewer[key] == other[key] for key in ("similarity", "traits", "neighbours"))
 
 
-@pytest.mark.parametrize("method", ["fpsp", "bayes"])
+@pytest.mark.parametrize("method", ["fpsp", "bayes", "embedding"])
 def test_a_method_gets_only_the_selected_images_of_a_new_viewer(bench, method):
-    settings = {"method": method, "shots": 5, "tau": 0.5}
+    settings = {"method": method, "shots": 5, "tau": 0.5} | QUICK
     split, (selected, maps) = bench.run(settings).split, predictions(bench, settings)
     others = Bench(scrambled(bench.dataset, split.held_out, np.delete(split.train, selected)))
     shown = Bench(scrambled(bench.dataset, split.held_out, split.train[list(selected)]))
@@ -69,9 +70,9 @@ def test_a_method_gets_only_the_selected_images_of_a_new_viewer(bench, method):
     assert not torch.equal(predictions(shown, settings)[1], maps)
 
 
-@pytest.mark.parametrize("method", ["usm", "fpsp", "bayes", "salgan", "baseline2"])
+@pytest.mark.parametrize("method", ["usm", "fpsp", "bayes", "embedding", "salgan", "baseline2"])
 def test_under_unseen_nobodys_gaze_on_a_test_image_is_used(bench, method):
-    settings = {"method": method, "protocol": "unseen", "shots": 5, "tau": 0}
+    settings = {"method": method, "protocol": "unseen", "shots": 5, "tau": 0} | QUICK
     blinded = Bench(scrambled(bench.dataset, np.arange(6), bench.run(settings).split.test))
     assert torch.equal(predictions(blinded, settings)[1], predictions(bench, settings)[1])
     assert bench.run(settings).blind and not bench.run({"method": "fpsp"}).blind
@@ -82,12 +83,13 @@ def test_a_strategy_ranks_every_training_image(bench, selection):
     assert sorted(bench.ranking({"selection": selection})) == list(range(16))
 
 
-@pytest.mark.parametrize("method", ["fpsp", "bayes", "baseline1", "baseline2"])
+@pytest.mark.parametrize("method", ["fpsp", "bayes", "scanpath", "embedding", "baseline1", "baseline2"])
 def test_a_viewer_who_skipped_every_shot_and_one_with_no_shots_are_scored_alike(bench, method):
     split, fixations = bench.run({}).split, bench.dataset.fixations
     absent = (fixations.subject == split.held_out[0]) & np.isin(fixations.image, split.train)
-    skipped = Bench(replace(bench.dataset, fixations=fixations[~absent])).record({"method": method, "shots": 3})
-    none = bench.record({"method": method, "shots": 0})
+    settings = {"method": method} | QUICK
+    skipped = Bench(replace(bench.dataset, fixations=fixations[~absent])).record(settings | {"shots": 3})
+    none = bench.record(settings | {"shots": 0})
     assert skipped["viewers"][0]["CC"] == pytest.approx(none["viewers"][0]["CC"], abs=1e-6)
 
 

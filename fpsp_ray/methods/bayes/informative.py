@@ -7,8 +7,9 @@ from fpsp_ray.core.declarations import needs
 from fpsp_ray.core.scenes import Scenes
 from fpsp_ray.core.settings import Settings
 from fpsp_ray.methods.bayes.likelihood import whiten
-from fpsp_ray.methods.bayes.prior import IMAGE_INPUTS, POOL_INPUT, READS, is_seen, prior
+from fpsp_ray.methods.bayes.prior import IMAGE_INPUTS, POOL_INPUT, READS, prior
 from fpsp_ray.methods.bayes.terms import CHUNK, bases
+from fpsp_ray.methods.universal import is_seen
 
 DIRECTIONS = 32  # the ways of differing that matter most; the rest cannot be learned from a few images
 GREEDY_STEPS = 100

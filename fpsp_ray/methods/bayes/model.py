@@ -6,7 +6,7 @@ Equations B1 to B15 are those of docs/beyond.md:
     B2           aligning the pool                           warp.py
     B4, B5       the pool's terms                            pool.py
     B7 to B9     the likelihood                              likelihood.py
-    B10 to B14   the prior's estimate, and the posterior     hierarchy.py, which prior.py feeds
+    B10 to B14   the prior's estimate, and the posterior     ../hierarchy.py, which prior.py feeds
     B15          choosing the images                         informative.py
 """
 
@@ -18,11 +18,12 @@ from torch import Tensor
 from fpsp_ray.core.declarations import Control, needs
 from fpsp_ray.core.scenes import Fit, Scenes, Shots, Tensors, Weighted
 from fpsp_ray.core.settings import Settings
-from fpsp_ray.methods.bayes.hierarchy import posterior, posterior_draws
 from fpsp_ray.methods.bayes.likelihood import gram, score, whiten
-from fpsp_ray.methods.bayes.prior import GROUPS, IMAGE_INPUTS, POOL_INPUT, READS, is_seen, prior
+from fpsp_ray.methods.bayes.prior import GROUPS, IMAGE_INPUTS, POOL_INPUT, READS, prior
 from fpsp_ray.methods.bayes.terms import bases, with_consensus
 from fpsp_ray.methods.bayes.traits import NAMED_CONCEPTS
+from fpsp_ray.methods.hierarchy import posterior, posterior_draws
+from fpsp_ray.methods.universal import is_seen
 
 DRAWS = 400
 CONTROLS = (

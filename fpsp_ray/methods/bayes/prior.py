@@ -12,16 +12,16 @@ from fpsp_ray.core.maps import normalise
 from fpsp_ray.core.metrics import cc
 from fpsp_ray.core.scenes import Scenes, Tensors
 from fpsp_ray.core.settings import Settings
-from fpsp_ray.methods.bayes.concepts import concepts
-from fpsp_ray.methods.bayes.hierarchy import population
 from fpsp_ray.methods.bayes.likelihood import gram, noise_variance, score, whiten
 from fpsp_ray.methods.bayes.pool import AXES, viewer_axes, without
 from fpsp_ray.methods.bayes.terms import CHUNK, Cues, cues, families, stack, with_consensus
 from fpsp_ray.methods.bayes.traits import traits
 from fpsp_ray.methods.bayes.trials import enough_images, spaced, trials
 from fpsp_ray.methods.bayes.warp import alignment
+from fpsp_ray.methods.concepts import concepts
+from fpsp_ray.methods.hierarchy import population
 from fpsp_ray.methods.readout import saliency
-from fpsp_ray.methods.universal import recorded_usm
+from fpsp_ray.methods.universal import is_seen, recorded_usm
 
 TRIALS = 2400  # fitted in all; the prior gains nothing from more
 MIN_TRIALS_EACH = 30  # where a viewer has that many
@@ -30,13 +30,6 @@ MAX_VIEWERS = 240  # each has a K × K matrix
 SHARED = "spread", "curvature", "surround", "centre", "recorded", "predicted"
 GROUPS = "shape", "offset", "space", "pool", "meaning"
 READS = *(f"bayes.{group}" for group in GROUPS), "protocol", "usm"
-
-
-def is_seen(settings: Settings) -> bool:
-    """Whether the USM is the pool's recorded gaze, and not a model's prediction."""
-    return settings.protocol == "seen" and not settings.usm.folder
-
-
 IMAGE_INPUTS = (
     "usm",
     Input(concepts, when=lambda settings: settings.bayes.meaning, optional=True),

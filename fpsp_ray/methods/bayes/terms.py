@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from fpsp_ray.core.maps import blur, normalise, resize
+from fpsp_ray.core.maps import blur, normalise, plane, resize, slopes
 from fpsp_ray.core.scenes import Scenes, Tensors
 from fpsp_ray.core.settings import Settings
 from fpsp_ray.methods.bayes.pool import CHOICE_BLUR, Pool, pool_of
-from fpsp_ray.methods.bayes.warp import plane, slopes
 
 BACKGROUND = 0.3  # of the uniform map, added wherever a map divides
 MOVING_CONCEPTS = 6

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from fpsp_ray.core.maps import plane
 from fpsp_ray.methods.bayes.terms import shifts
-from fpsp_ray.methods.bayes.warp import plane
 
 NAMED_CONCEPTS = 3
 HOTSPOT = 0.25  # of the consensus's peak

@@ -1,32 +1,15 @@
-"""Small displacements of maps: their slopes, an affine warp, and the warps that bring a pool of viewers into line."""
+"""Small displacements of maps: an affine warp, and the warps that bring a pool of viewers into line."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fpsp_ray.core.maps import normalise, standardise
+from fpsp_ray.core.maps import normalise, plane, slopes, standardise
 from fpsp_ray.core.scenes import Scenes
 from fpsp_ray.methods.bayes.trials import trials
 
 ALIGNMENT_ROUNDS = 2
 ALIGNMENT_RIDGE = 0.2  # about two images' evidence, so that a viewer with few trials is hardly moved
-
-
-def plane(shape: torch.Size) -> Tensor:
-    """(3, H, W): one, x and y, with the image's edges at ±1."""
-    y, x = torch.meshgrid(*((torch.arange(side) + 0.5) * 2 / side - 1 for side in shape[-2:]), indexing="ij")
-    return torch.stack([torch.ones_like(x), x, y])
-
-
-def slopes(maps: Tensor) -> tuple[Tensor, Tensor]:
-    """The change per cell along x and along y. Five points, as three flatten a peak this narrow by a tenth."""
-
-    def stencil(cells: int) -> Tensor:
-        eye, at = torch.eye(cells), torch.arange(cells)
-        back2, back1, on1, on2 = (eye[(at + step).clamp(0, cells - 1)] for step in (-2, -1, 1, 2))
-        return (8 * (on1 - back1) - (on2 - back2)) / 12
-
-    return maps @ stencil(maps.shape[-1]).T, stencil(maps.shape[-2]) @ maps
 
 
 def warp(maps: Tensor, moves: Tensor) -> Tensor:

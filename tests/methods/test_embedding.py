@@ -1,0 +1,11 @@
+"""`method=embedding`, on simulated viewers whose tastes differ."""
+
+from tests.support import Bench, small
+
+
+def test_it_learns_whose_shots_they_are_and_more_of_them_do_no_harm(tmp_path):
+    bench = Bench(small(tmp_path, viewers=12, images=60))
+    settings = {"method": "embedding", "selection": "random", "shots": 10, "params.steps": 80, "params.batch": 10}
+    changes = {"method": "usm"}, {"shots": 0}, {"fit": "other"}, {}, {"shots": 40}
+    usm, nobody, other, own, more = (bench.mean(settings | change) for change in changes)
+    assert own > max(usm, nobody, other) + 0.03 and more > own - 0.01
