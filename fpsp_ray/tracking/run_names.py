@@ -12,7 +12,7 @@ Settings = Mapping[str, Any]
 
 
 def _is_path(value: Any) -> bool:
-    return isinstance(value, str) and os.path.exists(value)  # noqa: PTH110
+    return isinstance(value, str) and os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111 - any text may come
 
 
 def _ending(path: str, paths: Collection[str]) -> str:

@@ -40,9 +40,10 @@ def test_a_setting_that_differs_only_for_another_method_does_not_lead():
     assert run_names([(None, settings) for settings in fpsp + bayes])[1:3] == ["fpsp tau=0.6 shots=10", "bayes shots=1"]
 
 
-def test_a_path_is_cut_to_the_end_that_tells_it_apart(tmp_path):
+def test_a_path_is_cut_to_the_end_that_tells_it_apart(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
     for name in ("gaze/maps", "icon/maps", "splits"):
         (tmp_path / name).mkdir(parents=True)
-    shared = {"split": str(tmp_path / "splits"), "params.ratio": "1/2"}
+    shared = {"split": "~/splits", "params.ratio": "1/2"}
     runs = [(None, {"method": "folder", **shared, "folder": str(tmp_path / n / "maps")}) for n in ("gaze", "icon")]
     assert run_names(runs) == [f"folder folder={n}/maps split=splits params.ratio=1/2" for n in ("gaze", "icon")]

@@ -66,6 +66,11 @@ def test_gains_are_logged_though_the_control_is_scored_last(run, workdir, writer
     check_gains(workdir, run({"seed": [0, 1], "metrics": "all"}))
 
 
+def test_the_scanpath_scores_have_gains_too(run, workdir):
+    check_gains(workdir, run({"metrics": "scanpath", "test.images": 0.1}))
+    assert all("SED_gain" in one.data.metrics for one in logged(workdir)[1].values())
+
+
 def test_under_leave_one_out_each_viewer_is_paired_with_their_own_turn(run, workdir):
     check_gains(workdir, run({"split": "leave-one-out", "tau": "median"}))
 
