@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-cluster test-wheel lint
+.PHONY: demo test test-docs test-cluster test-wheel lint
 
 demo: .venv/installed
 	$(BIN)/python -m fpsp_ray.sweep tau
 
 test: .venv/installed
-	$(BIN)/python -m pytest -m "not cluster" --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest -m "not cluster and not docs" --numprocesses 2 --dist loadfile
+
+# Every code block of the README and the docs.
+test-docs: .venv/installed
+	$(BIN)/python -m pytest tests/test_docs.py
 
 # Sweeps whose processes are killed, and a real two-node `ray up` in namespaces, which needs root.
 test-cluster: .venv/installed

@@ -39,7 +39,8 @@ from tests.manual import CHECKOUT, PAGES, blocks
 from tests.support import small
 from tests.tracking.logs import free_port
 
-pytestmark = pytest.mark.filterwarnings("ignore::pydantic.PydanticDeprecatedSince20")  # Ray's command line
+# Importing Ray's command line warns.
+pytestmark = [pytest.mark.docs, pytest.mark.filterwarnings("ignore::pydantic.PydanticDeprecatedSince20")]
 
 # They need a cluster or the network, install something, take minutes, or run these tests.
 NOT_RUN = (
@@ -73,8 +74,9 @@ PARSERS = {
 
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
-    """With enough training images for shots=100."""
-    return small(tmp_path_factory.mktemp("simulated"), images=146)
+    """With enough training images for shots=100, and few test images."""
+    dataset = small(tmp_path_factory.mktemp("simulated"), images=112)
+    return replace(dataset, defaults=dataset.defaults | {"test.images": 0.1})
 
 
 @pytest.fixture(scope="module")
