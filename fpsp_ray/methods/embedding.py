@@ -103,13 +103,13 @@ def embedder(
     job: Job,
     *,
     width: Count = 16,
-    size: Count = 16,
-    steps: Count = 400,
+    size: Count = 24,
+    steps: Count = 800,
     batch: Count = 16,
-    rate: Positive = 0.01,
+    rate: Positive = 0.015,
     decay: Amount = 0.1,
-    jitter: Amount = 0.3,
-    doubt: Positive = 6.0,
+    jitter: Amount = 0.55,
+    doubt: Positive = 4.0,
 ) -> Tensors:
     with seeded(settings.seed):
         example = train.take(slice(1))
