@@ -14,6 +14,7 @@ METHODS = {
     "scanpath": "fpsp_ray.methods.scanpath.model:scanpath",
     "replay": "fpsp_ray.methods.replay:replay",
     "embedding": "fpsp_ray.methods.embedding:embedding",
+    "mixture": "fpsp_ray.methods.mixture:mixture",
     "center": "fpsp_ray.methods.universal:center",
     "itti": "fpsp_ray.methods.baselines.classic:itti",
     "gbvs": "fpsp_ray.methods.baselines.classic:gbvs",
@@ -53,8 +54,9 @@ SECTIONS: dict[str, type[Section]] = {
 }
 
 DEFAULT_METHOD, DEFAULT_STRATEGY = "fpsp", "ais"
-STUDY_DEFAULTS = {"method": "bayes", "selection": "random"}
-STUDY_PATHS = {"bayes": "scanpath"}  # a study of the first also fits the second, for its scanpaths
+STUDY_DEFAULTS = {"method": "mixture", "selection": "random"}
+# A study of one of these methods also fits another, for its scanpaths.
+STUDY_PATHS = {"mixture": "scanpath", "bayes": "scanpath"}
 # On gaze alone, these switches are off, and these strategies give way to others.
 NEED_IMAGES = "network.image", "bayes.meaning", "scanpath.meaning"
 STAND_INS = {"ais": "ispsm"}

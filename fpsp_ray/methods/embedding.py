@@ -24,6 +24,7 @@ from fpsp_ray.methods.universal import is_seen
 
 CONCEPTS = 16
 EPISODES = 16  # in a step
+MOST_STEPS = 800  # by default
 FLOOR = 0.05  # of the uniform map, mixed in before a logarithm
 INPUTS = "usm", Input(concepts, optional=True), Input(saliency, when=is_seen, optional=True)
 Amount = Annotated[float, Field(ge=0)]
@@ -104,13 +105,14 @@ def embedder(
     *,
     width: Count = 16,
     size: Count = 24,
-    steps: Count = 800,
+    steps: Count | None = None,
     batch: Count = 16,
     rate: Positive = 0.015,
     decay: Amount = 0.1,
     jitter: Amount = 0.55,
     doubt: Positive = 4.0,
 ) -> Tensors:
+    steps = steps or min(MOST_STEPS, 2 * len(train))  # a few images are soon learned by heart
     with seeded(settings.seed):
         example = train.take(slice(1))
         network = Network(_channels(example, example["usm"]).shape[1], width, size, doubt).to(job.device)

@@ -15,7 +15,7 @@ from fpsp_ray.tracking.statistics import UNFAIR
 IN_PRINT = {
     **{name: name.upper() for name in ("usm", "fpsp", "gbvs", "ais", "isvf", "ispsm")},
     **{name: name.capitalize() for name in ("uniform", "bayes", "itti", "signature", "search winner")},
-    **{name: name.capitalize() for name in ("scanpath", "replay", "embedding")},
+    **{name: name.capitalize() for name in ("scanpath", "replay", "embedding", "mixture")},
     **{"center": "Centre prior", "salgan": "SalGAN", "baseline1": "Baseline 1", "baseline2": "Baseline 2"},
 }
 SYMBOLS = {"tau": "τ", "shots": "C"}

@@ -19,7 +19,7 @@ QUICK = {"params.steps": 5}
 OURS = [method for method in METHODS if method != "folder"]
 CASES = [
     *({"method": method} for method in OURS),
-    *({"method": method, "protocol": "unseen"} for method in ("usm", "fpsp", "bayes", "scanpath", "embedding")),
+    *({"method": method, "protocol": "unseen"} for method in ("usm", "fpsp", "bayes", "scanpath", "mixture")),
     *({"method": "fpsp", "selection": selection} for selection in STRATEGIES),
     {"method": "fpsp", "blend.maps": "recorded"},
 ]

@@ -40,7 +40,7 @@ def scored_maps(dataset, settings):
 
 
 def test_the_three_commands_give_the_maps_that_the_sweep_scored(dataset, tmp_path):
-    split, expected = scored_maps(dataset, {"method": "bayes"})
+    split, expected = scored_maps(dataset, {"method": "mixture"})
     (lab := tmp_path / "lab").mkdir()
     write_dataset(dataset.subset(split.pool, split.train), lab / "pool")
     printed = fpsp("select", "--data", "pool", "--shots", 4, "--to", "study", "selection=ispsm", cwd=lab)
