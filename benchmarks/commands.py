@@ -1,7 +1,6 @@
 """Whole commands, start-up included."""
 
 import pickle
-import shutil
 import subprocess
 import sys
 from functools import partial
@@ -132,14 +131,7 @@ def cold_and_warm(inputs: Inputs) -> None:
 
 
 def workers(inputs: Inputs) -> None:
-    """The images are read beforehand, and each count of workers then starts with no model."""
     bayes = "sweep", "shots", "--data", inputs.osie, "method=bayes", "selection=random", "shots=0,10,100"
-    # Another row may have read them already.
-    warm = next((home for home in inputs.scratch.iterdir() if (home / "fpsp-runs/results/shots-osie").exists()), None)
-    if not warm:
-        command(*bayes, "seed=0", "readout.steps=1", cwd=(warm := inputs.home()))
-    times = []
-    for cpus in (2, 1):
-        shutil.copytree(warm / "fpsp-runs/cache/tokens", (home := inputs.home()) / "fpsp-runs/cache/tokens")
-        times.append(command(*bayes, "seed=0,1,2,3,4", cwd=home, RAY_OVERRIDE_RESOURCES=f'{{"CPU": {cpus}}}'))
-    row("`bayes` over five seeds of OSIE, on two workers", *times, "the baseline has one")
+    resources = [f'{{"CPU": {cpus}}}' for cpus in (2, 1)]
+    times = [command(*bayes, "seed=0,1,2,3,4", cwd=inputs.home(), RAY_OVERRIDE_RESOURCES=own) for own in resources]
+    row("`bayes` over five seeds of OSIE from cold, on two workers", *times, "the baseline has one")

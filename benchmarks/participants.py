@@ -23,10 +23,11 @@ from fpsp_ray.data.published import read_published
 from fpsp_ray.errors import UserError
 from fpsp_ray.pipeline.scheduler import Scheduler
 from fpsp_ray.study.fitting import maps_of
+from fpsp_ray.study.personalizing import personalize
 from fpsp_ray.study.recording import without_offset
 from fpsp_ray.study.selecting import fit_study
 from fpsp_ray.study.study import Study
-from fpsp_ray.study.viewer import Prediction, Viewer, personalize
+from fpsp_ray.study.viewer import Prediction, Viewer
 
 SHOTS, SETS = 10, 10  # a study shows SETS × SHOTS images, and each recording has one set of them
 FIRST, TRAINING, TARGETS = 350, 120, 8  # of OSIE's images

@@ -17,8 +17,9 @@ from fpsp_ray.experiment.process import in_own_process
 from fpsp_ray.experiment.sweepfile import Uniform, read_sweep
 from fpsp_ray.pipeline.code import Code
 from fpsp_ray.pipeline.functions import is_importable, name_of, named
+from fpsp_ray.study.personalizing import BadRecording, personalize
 from fpsp_ray.study.study import Study
-from fpsp_ray.study.viewer import BadRecording, Viewer, personalize
+from fpsp_ray.study.viewer import Viewer
 
 if TYPE_CHECKING:
     from fpsp_ray.experiment.finished import Finished

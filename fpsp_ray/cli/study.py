@@ -64,12 +64,13 @@ def personalize(
     """Check a new participant's fixations on a study's images, and fit them."""
     from fpsp_ray.files import check_free, write_outputs
     from fpsp_ray.report.text import plain
+    from fpsp_ray.study import personalizing
     from fpsp_ray.study import viewer as viewers
 
     check_free(to, viewers.MARKER, overwrite)
     try:
-        viewer = viewers.personalize(viewers.Study.load(study), fixations, geometry, columns, subject)
-    except viewers.BadRecording as error:
+        viewer = personalizing.personalize(viewers.Study.load(study), fixations, geometry, columns, subject)
+    except personalizing.BadRecording as error:
         sheet = Path(f"{os.path.abspath(to)}-refused.html")  # noqa: PTH100 - a link's own name is the one that counts
         try:
             write_outputs(sheet.parent, {sheet.name: error.sheet.encode()})

@@ -14,7 +14,6 @@ from torch.nn import functional
 
 from fpsp_ray.core.declarations import Input, Job, model, needs
 from fpsp_ray.core.maps import finish, plane, resize, slopes
-from fpsp_ray.core.metrics import cc
 from fpsp_ray.core.scenes import Fit, Scenes, Shots, Tensors, Weighted
 from fpsp_ray.core.seeding import seeded
 from fpsp_ray.core.settings import Count, Positive, Settings
@@ -93,7 +92,9 @@ def _loss(network: Network, channels: Tensor, usm: Tensor, gaze: Tensor, viewed:
     keys, departures = network(channels, usm)
     embeddings = network.embed(keys, gaze - usm[:, None], kept * viewed.T[:, None])
     maps = finish(usm[:, None] + torch.einsum("vnk,nkhw->nvhw", embeddings, departures), FLOOR)
-    losses = -cc(maps, gaze) - 0.1 * (gaze * maps.log()).sum((2, 3))
+    # CC, in a form whose gradient is finite for a flat map: the USM of an image that nobody else saw.
+    centred = (own.flatten(2) - 1 / usm[0].numel() for own in (maps, gaze))
+    losses = -functional.cosine_similarity(*centred, dim=2, eps=1e-4) - 0.1 * (gaze * maps.log()).sum((2, 3))
     return (losses * viewed).sum() / viewed.sum()
 
 

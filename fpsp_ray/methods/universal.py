@@ -41,11 +41,21 @@ def center(shots: Shots, settings: Settings) -> Fit:
     return Fit(predict=from_layer("center_prior"))
 
 
+def beginnings(train: Scenes, count: int) -> tuple[Tensor, Tensor]:
+    """The first so many fixations of every viewing, and its length. Whole, each would take the longest one's room."""
+    begun, counts = [], []
+    for chunk in train.chunks():
+        paths = listed(chunk["paths"])
+        begun.append(paths[:, :count].clone())
+        counts.append(lengths(paths))
+    return joined(begun), torch.cat(counts)
+
+
 @model("paths")
 def usual_path(train: Scenes, settings: Settings) -> Tensors:
     """A scanpath of the pool's median length, with the median place and duration at each step."""
-    paths = joined([listed(chunk["paths"]) for chunk in train.chunks()])
-    return {"path": paths[:, : lengths(paths).median()].nanmedian(0).values}
+    _, counts = beginnings(train, 1)
+    return {"path": beginnings(train, int(counts.median()))[0].nanmedian(0).values}
 
 
 @needs("outside", reads=("folder",))

@@ -17,21 +17,25 @@ MOST_ROWS, MOST_VIEWERS, PIXELS = 60, 2, 480
 QUANTITIES = {"saccades": "Saccade length (pixels of 512 × 384)", "durations": "Fixation duration (seconds)"}
 
 
-def _scores(view: View) -> Table:
+def _table(view: View, title: str, caption: str, columns: dict[str, str]) -> Table:
+    """`columns` gives each heading its column of the results."""
     labels = view.shortlist(MOST_ROWS).intersection(scored(view), sort=False)
-    columns = {name: (name, decimals) for name, decimals in DECIMALS.items()} | {"typical_length": ("Length", 1)}
-    columns |= {f"sample_{name}": (f"Sample's {name}", DECIMALS[name]) for name in TYPICAL}
-    columns |= {"sample_length": ("Sample's length", 1), "recorded_length": ("Recorded length", 1)}
-    values = means(view, list(columns)).loc[labels]
-    shown = {heading: values[name].map(f"{{:.{decimals}f}}".format) for name, (heading, decimals) in columns.items()}
-    caption = (
-        "ScanMatch and MultiMatch (higher is better) and SED (lower is better) compare the typical path with the "
-        "recorded one. They favour a short, central path, so one sample's scores stand beside them. Lengths are in "
-        "fixations. bits is the next fixation's likelihood over the centre prior's. A method that gives only a map, "
-        "such as usm, goes from peak to peak."
+    columns = columns | {"Recorded length": "recorded_length"}
+    values = means(view, list(columns.values())).loc[labels]
+    shown = {name: values[column].map(f"{{:.{DECIMALS.get(name, 1)}f}}".format) for name, column in columns.items()}
+    return Table(title, view.stamp, caption, pd.DataFrame({"Run": view.names[labels], **shown}), values.reset_index())
+
+
+def _scores(view: View) -> list[Table]:
+    of_typical = (
+        "bits is the next fixation's likelihood over the centre prior's. ScanMatch and MultiMatch (higher is better) "
+        "and SED (lower is better) compare the typical path with the recorded one. Lengths are in fixations. "
+        "A method that gives only a map, such as usm, goes from peak to peak."
     )
-    table = pd.DataFrame({"Run": view.names[labels], **shown})
-    return Table("Scanpath scores", view.stamp, caption, table, values.reset_index())
+    of_sample = "The metrics favour a short, central path. A sample varies as a person does, and scores lower."
+    typical = {name: name for name in DECIMALS} | {"Length": "typical_length"}
+    sample = {name: f"sample_{name}" for name in TYPICAL} | {"Length": "sample_length"}
+    return [_table(view, "The typical path", of_typical, typical), _table(view, "One sample", of_sample, sample)]
 
 
 def _controls(view: View) -> list[Table]:
@@ -93,4 +97,4 @@ def section(view: View) -> Section:
         return Section(TITLE, [])
     label = leading(view)
     figures = [*_examples(view, label), *(_spread(view, label, name) for name in QUANTITIES)] if label else []
-    return Section(TITLE, [_scores(view), *_controls(view), *figures])
+    return Section(TITLE, [*_scores(view), *_controls(view), *figures])

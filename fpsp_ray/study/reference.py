@@ -16,6 +16,7 @@ from PIL import Image
 from torch import Tensor
 
 from fpsp_ray.core.maps import pool_mean
+from fpsp_ray.core.scanpaths import joined, listed
 from fpsp_ray.core.scenes import Scenes, Tensors
 from fpsp_ray.data.dataset import Dataset
 from fpsp_ray.data.gaze import Paths, gaze_layers
@@ -74,7 +75,7 @@ def misses(study: Study, train: Scenes, dataset: Dataset) -> Tensors:
     """Only a method that gives intervals needs them."""
     shown, paths = [dataset.images.index(name) for name in study.images], None
     if study.manifest.needs_paths:
-        paths = Paths(dataset)[shown].flatten(1, 2)
+        paths = joined([listed(own)[:1] for own in Paths(dataset)[shown]])[:, None]
     if fit_to(study, torch.arange(len(shown)), study.reference["gaze"], paths).draws is None:
         return {}
     average, layers = average_fit(study), gaze_layers(dataset, study.manifest.grid)

@@ -14,6 +14,7 @@ from fpsp_ray.methods.scanpath.choices import best_departure, choices
 from fpsp_ray.methods.scanpath.cues import cues
 from fpsp_ray.methods.scanpath.terms import Term, features, logits, path_terms
 from fpsp_ray.methods.scanpath.typical import merit, typical
+from fpsp_ray.methods.universal import beginnings
 from tests.support import Bench, scrambled
 
 SCANPATH = {"method": "scanpath", "selection": "random", "shots": 6, "scanpath.samples": 8}
@@ -132,3 +133,9 @@ def test_on_real_gaze_the_path_so_far_adds_bits_and_the_typical_path_beats_a_rea
     )
     assert ours["bits"] > real["bits"] + 0.2 and ours["SED"] < real["SED"] and ours["ScanMatch"] > real["ScanMatch"]
     assert ours["sample_length"] == pytest.approx(ours["recorded_length"], rel=0.15)
+
+
+def test_the_pools_paths_are_not_held_at_the_longest_ones_length(walkers):
+    train = walkers.scenes(walkers.run(SCANPATH))["train"]
+    begun, counts = beginnings(train, 2)
+    assert torch.equal(begun, listed(train["paths"])[:, :2]) and torch.equal(counts, lengths(listed(train["paths"])))

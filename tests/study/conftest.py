@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from fpsp_ray.pipeline.scheduler import Scheduler
+from fpsp_ray.study.personalizing import personalize
 from fpsp_ray.study.selecting import fit_study
-from fpsp_ray.study.viewer import personalize
 
 
 @pytest.fixture(scope="session")

@@ -11,8 +11,8 @@ from fpsp_ray.cli import study as cli
 from fpsp_ray.core.maps import render
 from fpsp_ray.core.metrics import cc
 from fpsp_ray.study.offset import moved
+from fpsp_ray.study.personalizing import BadRecording
 from fpsp_ray.study.selecting import fit_study
-from fpsp_ray.study.viewer import BadRecording
 
 
 def renamed(table, images, order):

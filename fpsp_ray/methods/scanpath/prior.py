@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fpsp_ray.core.declarations import Input, Job, model
-from fpsp_ray.core.scanpaths import cells_of, joined, lengths, listed, random_for, steps
+from fpsp_ray.core.scanpaths import cells_of, joined, listed, random_for, steps
 from fpsp_ray.core.scenes import Scenes, Tensors
 from fpsp_ray.core.settings import Settings
 from fpsp_ray.methods.concepts import concepts
@@ -18,10 +18,10 @@ from fpsp_ray.methods.scanpath.choices import best_departure, choices, evidence
 from fpsp_ray.methods.scanpath.cues import Cues, cues, density
 from fpsp_ray.methods.scanpath.terms import Terms, map_terms, path_terms
 from fpsp_ray.methods.scanpath.timing import Observed, duration_features, regression_prior, viewing_times
-from fpsp_ray.methods.universal import is_seen
+from fpsp_ray.methods.universal import beginnings, is_seen
 
 FIXATIONS = 24_000  # fitted in all; the prior gains nothing from more
-MOST_VIEWERS = 80
+MOST_VIEWERS, MOST_TRIALS = 80, 4000
 MOST_CELLS = 2500  # a finer grid is coarsened
 RIVALS = 24
 FIRST_GUESS = 4  # a trial in so many gives the first guess at the weights
@@ -66,10 +66,10 @@ def scanpath_prior(train: Scenes, settings: Settings, job: Job) -> Tensors:
     path.*, map.*                 the mean and covariance of viewers' weights for `path_terms` and `map_terms`
     duration.*, viewing.*         see `regression_prior`
     """
-    paths = joined([listed(chunk["paths"]) for chunk in train.chunks()])
-    fitted = {"start": density(paths[:, :1], _grid(train), START_BLUR), "longest": lengths(paths).max()}
-    each_trial = lengths(paths).sum() / train["viewed"].sum()
-    chosen = _chosen_trials(train["viewed"], math.ceil(FIXATIONS / each_trial))
+    firsts, counts = beginnings(train, 1)
+    fitted = {"start": density(firsts, _grid(train), START_BLUR), "longest": counts.max()}
+    each_trial = counts.sum() / train["viewed"].sum()
+    chosen = _chosen_trials(train["viewed"], min(MOST_TRIALS, math.ceil(FIXATIONS / each_trial)))
 
     def viewers() -> Iterator[list[Trial]]:
         return (_trials(train, viewer, images, fitted, is_seen(settings)) for viewer, images in chosen.items())

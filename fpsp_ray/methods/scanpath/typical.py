@@ -8,6 +8,7 @@ from fpsp_ray.core.path_metrics import multimatch, scanmatch, sed
 
 SED_WEIGHT, MULTIMATCH_WEIGHT = 0.04, 1.0  # against ScanMatch
 ROUNDS = 2
+WHOLE = 30  # fixations. Of a longer path only the start is searched, which is its most predictable part
 PLACES = 48  # fixations of the samples that are tried at each step
 SHORTLIST = 4
 PACES = 0.7, 1.4
@@ -52,9 +53,10 @@ def typical(drawn: Tensor) -> Tensor:
     path = _fixations(samples[_rough_merit(samples, samples).argmax()])
     path[:, 2] = np.nanmean(samples[:, : len(path), 2], 0)
     best, places = merit(path[None], samples)[0], _fixations(samples)[:, :2]
+    reach = max(2, WHOLE**3 // len(path) ** 2)  # an edit costs the square of the length
     for _ in range(ROUNDS):
         step = 0
-        while step < len(path):
+        while step < min(len(path), reach):
             edits = _edits(path, step, places[random.integers(len(places), size=PLACES)], samples)
             merits = merit(edits, samples)
             if merits.max() > best:
