@@ -45,7 +45,9 @@ def _participant(dataset: Dataset, name: str, home: Path) -> None:
     own = rows[np.isin(rows.image, shown) & (rows.subject == dataset.viewed.argmax(1)[rows.image])]
     columns = {"image": np.array(dataset.images)[own.image], "x": own.x, "y": own.y, "duration": own.duration}
     pd.DataFrame(columns).to_csv(home / "new.csv", index=False)
-    row(f"`fpsp personalize` on {name}", command("personalize", "study", "new.csv", "--to", "viewer", cwd=home))
+    # The check runs all the same. PSM's first viewer fails it, as their gaze lies 3 σ below the pool's.
+    personalize = "personalize", "study", "new.csv", "--to", "viewer", "--force"
+    row(f"`fpsp personalize` on {name}", command(*personalize, cwd=home))
     files = dataset.files or [home / image for image in dataset.images[:41]]
     for file, size in zip(() if dataset.files else files, dataset.sizes, strict=False):
         Image.new("RGB", tuple(size)).save(file, "JPEG")  # a study on gaze alone needs only their names and sizes

@@ -93,8 +93,8 @@ def _loss(network: Network, channels: Tensor, usm: Tensor, gaze: Tensor, viewed:
     embeddings = network.embed(keys, gaze - usm[:, None], kept * viewed.T[:, None])
     maps = finish(usm[:, None] + torch.einsum("vnk,nkhw->nvhw", embeddings, departures), FLOOR)
     # CC, in a form whose gradient is finite for a flat map: the USM of an image that nobody else saw.
-    centred = (own.flatten(2) - 1 / usm[0].numel() for own in (maps, gaze))
-    losses = -functional.cosine_similarity(*centred, dim=2, eps=1e-4) - 0.1 * (gaze * maps.log()).sum((2, 3))
+    ours, theirs = (own.flatten(2) - 1 / usm[0].numel() for own in (maps, gaze))
+    losses = -functional.cosine_similarity(ours, theirs, dim=2, eps=1e-4) - 0.1 * (gaze * maps.log()).sum((2, 3))
     return (losses * viewed).sum() / viewed.sum()
 
 
