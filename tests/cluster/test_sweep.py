@@ -64,7 +64,9 @@ def test_the_output_folder(demo):
     assert all(rows["subject"].tolist() == splits["0"]["held_out"] for _, rows in table.groupby("run_key"))
     assert table["simulated"].all() and "simulated" in (demo / "out/report.html").read_text()
     assert len(pd.read_csv(demo / "out/summary.csv")) == table["run_key"].nunique()
-    assert Outcome.load(demo / "out").exhibit["predicted"].shape == (2, 3, 3, 28, 40)
+    exhibit = Outcome.load(demo / "out").exhibit  # of the run that the report's opening names
+    assert exhibit["labels"].tolist() == ["fpsp ais shots=100 tau=0.7"]
+    assert exhibit["predicted"].shape == (1, 3, 3, 28, 40)
 
 
 def test_mlflow_has_each_run_subject_by_subject(demo):
