@@ -31,15 +31,16 @@ def exhibit(outcome: Outcome, results: Results, cache: Cache) -> dict[str, np.nd
     if not runs or cache.missing(stage for run in runs for stage in (*run.stages, run.usm)):
         return {}
     first, rows = runs[0], slice(IMAGES)
+    fits = {run: _fits(run, cache) for run in runs}
     (usm,) = cache.get(first.usm).values()
     pictures = _shown(dataset, first.split.test[rows], usm[rows], "") | {
         "labels": np.array([results.label(run) for run in runs]),
         "subjects": np.array(dataset.subjects)[first.split.held_out[:VIEWERS]],
         "truth": first.inputs["truth"].scenes(cache.get).take(rows)["gaze"][:, :VIEWERS].transpose(0, 1).numpy(),
-        "predicted": np.stack([_predicted(run, cache) for run in runs]),
+        "predicted": np.stack([_predicted(run, fits[run], cache) for run in runs]),
     }
     if of_paths := [run for run in runs if run.scores_paths]:
-        pictures |= _scanpaths(of_paths, results, cache)
+        pictures |= _scanpaths(of_paths, fits, results, cache)
     first = next((run for run in runs if run.ranking), first)
     if first.ranking:
         chosen = ranked(first.ranking, 0, cache.get)[: min(SELECTED, first.used["shots"])]
@@ -77,13 +78,13 @@ def _fits(run: Run, cache: Cache) -> list[Fit]:
     return [fit for fit, _ in fit_viewers([few], cache.get)[few]]
 
 
-def _scanpaths(runs: list[Run], results: Results, cache: Cache) -> dict[str, np.ndarray]:
+def _scanpaths(runs: list[Run], fits: dict[Run, list[Fit]], results: Results, cache: Cache) -> dict[str, np.ndarray]:
     truth = runs[0].inputs["truth"].scenes(cache.get).take(slice(IMAGES))
     recorded, usual = truth["paths"][:, :VIEWERS, 0].transpose(0, 1), truth.models["usual_path"]["path"]
     found = []
     for run in runs:
         images = list(run.inputs["target"].scenes(cache.get).take(slice(IMAGES)).chunks(1))
-        found += [predicted_paths(fit, image, 1, usual)[None] for fit in _fits(run, cache) for image in images]
+        found += [predicted_paths(fit, image, 1, usual)[None] for fit in fits[run] for image in images]
     return {
         "path_labels": np.array([results.label(run) for run in runs]),
         "recorded_paths": recorded.numpy(),
@@ -91,9 +92,9 @@ def _scanpaths(runs: list[Run], results: Results, cache: Cache) -> dict[str, np.
     }
 
 
-def _predicted(run: Run, cache: Cache) -> np.ndarray:
+def _predicted(run: Run, fits: list[Fit], cache: Cache) -> np.ndarray:
     targets = run.inputs["target"].scenes(cache.get).take(slice(IMAGES))
-    maps = [predicted(fit, targets, run.shape, run.used["maps.floor"]) for fit in _fits(run, cache)]
+    maps = [predicted(fit, targets, run.shape, run.used["maps.floor"]) for fit in fits]
     return torch.stack(maps).numpy()
 
 

@@ -59,9 +59,14 @@ def ranking_of(graph: Graph, settings: Settings) -> Stage | None:
     return ranking
 
 
+def _sources(stages: list[Stage]) -> set[str]:
+    """The names of those that come straight from the dataset."""
+    return {stage.name for stage in stages if isinstance(stage, Source)}
+
+
 def reads_paths(inputs: Inputs) -> bool:
     """Whether a method asks for the pool's scanpaths, itself or through a model. It then gets its viewer's too."""
-    return any(isinstance(stage, Source) and stage.name == "paths" for stage in upstream(inputs.stages))
+    return "paths" in _sources(upstream(inputs.stages))
 
 
 def with_sigma(dataset: Dataset, sigma: float | None) -> Dataset:
@@ -142,7 +147,7 @@ class Planner:
         keyed = {key: value for key, value in used.items() if key in own or key not in ("split", "usm.folder")}
         key = digest(code, content(keyed), [side.keys for side in inputs.values()], usm.key, ranking and ranking.key)
         read = upstream(inputs["target"].layers.values(), lambda stage: stage.is_model)
-        blind = not any(isinstance(stage, Source) and stage.name in ("gaze", "paths") for stage in read)
+        blind = _sources(read).isdisjoint(["gaze", "paths"])
         used = merged(used, *inputs.values(), usm, ranking)
         return Run(key, used, method, own, inputs, ranking, usm, parts.split, graph.train.shape, blind)
 

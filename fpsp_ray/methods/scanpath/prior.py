@@ -71,10 +71,11 @@ def scanpath_prior(train: Scenes, settings: Settings, job: Job) -> Tensors:
     each_trial = counts.sum() / train["viewed"].sum()
     chosen = _chosen_trials(train["viewed"], min(MOST_TRIALS, math.ceil(FIXATIONS / each_trial)))
 
-    def viewers() -> Iterator[list[Trial]]:
-        return (_trials(train, viewer, images, fitted, is_seen(settings)) for viewer, images in chosen.items())
+    def viewers(every: int = 1) -> Iterator[list[Trial]]:
+        for viewer, images in chosen.items():
+            yield _trials(train, viewer, images[::every], fitted, is_seen(settings))
 
-    first_guess = [trial for trials in viewers() for trial in trials[::FIRST_GUESS]]
+    first_guess = [trial for trials in viewers(FIRST_GUESS) for trial in trials]
     parts = {}
     for done, (name, terms_of) in enumerate({"path": path_terms, "map": map_terms}.items()):
         parts[name] = _weights_prior(first_guess, viewers(), terms_of)
@@ -98,12 +99,11 @@ def _chosen_trials(viewed: Tensor, count: int) -> dict[int, list[int]]:
     """About `count` trials: the images to fit for each of some viewers."""
     random = torch.Generator().manual_seed(0)
     viewers = torch.randperm(viewed.shape[1], generator=random)[:MOST_VIEWERS].tolist()
-    chosen = {}
+    chosen, each = {}, math.ceil(count / len(viewers))
     for viewer in viewers:
         images = viewed[:, viewer].nonzero()[:, 0]
-        chosen[viewer] = images[torch.randperm(len(images), generator=random)][
-            : math.ceil(count / len(viewers))
-        ].tolist()
+        shuffled = images[torch.randperm(len(images), generator=random)]
+        chosen[viewer] = shuffled[:each].tolist()
     return chosen
 
 
