@@ -56,6 +56,8 @@ class Declaration:
     weights: Mapping[str, Callable[[Any], str]] = field(default_factory=dict)
     image_bytes: Callable[[Settings], int] = lambda settings: 0  # about what a reader gives for one image
     per_viewer: bool = False  # a layer with a map for each pool viewer; if large, it is computed as it is read
+    title: str = ""  # a method's or a strategy's name in figures and in LaTeX
+    meaning: str = ""  # completes "NAME is ...", where a report first names the method
     caveat: str = ""  # stands beside a method's name in every table
     controls: tuple[Control, ...] = ()
 

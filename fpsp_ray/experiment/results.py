@@ -9,10 +9,11 @@ from typing import Any
 
 import pandas as pd
 
+from fpsp_ray.core.declarations import Declaration
 from fpsp_ray.experiment.grid import Grid
 from fpsp_ray.pipeline.config import DEFAULTS, PARAMS
 from fpsp_ray.pipeline.evaluate import Run, by_images
-from fpsp_ray.pipeline.functions import declaration_of, parameters
+from fpsp_ray.pipeline.functions import declaration_of, load, parameters
 from fpsp_ray.pipeline.labels import label_of, plain, spelt
 from fpsp_ray.pipeline.outcome import REPEATS, Outcome
 from fpsp_ray.pipeline.provenance import provenance
@@ -27,6 +28,11 @@ COLUMNS = *MAIN, "protocol", "seed"
 TURN = "test.subject"
 NOT_COMPARABLE = "Only one of this method and its usm sees gaze on the test image."
 TYPES = {"tau": "float64"} | dict.fromkeys(["shots", "shots_seen", "fold", "draw", "neighbours"], "Int64")
+
+
+def _declarations(runs: list[Run], key: str) -> dict[str, Declaration]:
+    names = dict.fromkeys(run.used[key] for run in runs if run.used.get(key))
+    return {name: declaration_of(load(name)) for name in names}
 
 
 class Results:
@@ -212,7 +218,7 @@ class Results:
     def outcome(self, failures: Mapping[str, str], search: dict | None) -> Outcome:
         done = {key: [run for run in runs if run.key in self.records] for key, runs in self.turns.items()}
         runs = [run for turns in done.values() for run in turns]
-        declared = {run.used["method"]: declaration_of(run.method) for run in runs}
+        methods, strategies = _declarations(runs, "method"), _declarations(runs, "selection")
         return Outcome(
             sweep=self.grid.sweep.name,
             description=self.grid.sweep.description,
@@ -227,7 +233,9 @@ class Results:
             labels={self.label(run): self.labelled(run) for run in runs},
             defaults=self._defaults(),
             methods={
-                name: {"caveat": one.caveat, "controls": [*map(asdict, one.controls)]} for name, one in declared.items()
+                name: {"meaning": one.meaning, "caveat": one.caveat, "controls": [*map(asdict, one.controls)]}
+                for name, one in methods.items()
             },
+            titles={name: one.title for name, one in (methods | strategies).items() if one.title},
             provenance=self.provenance,
         )

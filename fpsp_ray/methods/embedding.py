@@ -148,7 +148,13 @@ def _bases(targets: Scenes) -> Tensor:
     return torch.cat([targets["usm"][:, None], _read(targets)[1]], 1)
 
 
-@needs(*INPUTS, embedder, reads=("selection", "shots", "protocol", "usm"), caveat="our reading of Strohm et al.")
+@needs(
+    *INPUTS,
+    embedder,
+    reads=("selection", "shots", "protocol", "usm"),
+    caveat="our reading of Strohm et al.",
+    title="Embedding",
+)
 def embedding(shots: Shots, settings: Settings) -> Fit:
     network = shots.scenes.derived(_network)
     viewer: Tensor = network.average

@@ -28,7 +28,7 @@ def _draws(of_bayes: Fit, mixed: Weighted, targets: Scenes) -> Tensor:
     return of_bayes.draws(targets) + (mixed(targets) - of_bayes.predict(targets))[:, None]
 
 
-@needs(*PARTS[0].inputs, *PARTS[1].inputs, reads=(*PARTS[0].reads, *PARTS[1].reads))
+@needs(*PARTS[0].inputs, *PARTS[1].inputs, reads=(*PARTS[0].reads, *PARTS[1].reads), title="Mixture")
 def mixture(shots: Shots, settings: Settings) -> Fit:
     of_bayes = bayes(shots, settings)
     first, second = of_bayes.predict, embedding(shots, settings).predict

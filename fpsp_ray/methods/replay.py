@@ -19,6 +19,6 @@ def _real_paths(draw: int, targets: Scenes, samples: int) -> Tensor:
     return joined(found)
 
 
-@needs("usm", "paths", reads=("draw",), caveat="a pool viewer's real path")
+@needs("usm", "paths", reads=("draw",), caveat="a pool viewer's real path", title="Replay")
 def replay(shots: Shots, settings: Settings) -> Fit:
     return Fit(predict=UNIVERSAL, scanpaths=partial(_real_paths, settings.draw))

@@ -44,19 +44,19 @@ def _highest_first(scores: Tensor) -> Tensor:
     return scores.argsort(descending=True, stable=True)
 
 
-@needs(variance, "boxes")
+@needs(variance, "boxes", title="AIS")
 def ais(train: Scenes, settings: Settings) -> Tensor:
     """Adaptive image selection: many kinds of object on which people disagree."""
     return _highest_first(object_variance(train["variance"], train["boxes"]))
 
 
-@needs(variance)
+@needs(variance, title="ISPSM")
 def ispsm(train: Scenes, settings: Settings) -> Tensor:
     """The images on which people disagree most, with no regard to objects."""
     return _highest_first(train["variance"].mean((1, 2)))
 
 
-@needs("features")
+@needs("features", title="ISVF")
 def isvf(train: Scenes, settings: Settings) -> Tensor:
     """The images whose pooled features have the lowest mean cosine similarity to the other images'."""
     directions = torch.nn.functional.normalize(train["features"].mean((2, 3), dtype=torch.float32))

@@ -20,7 +20,7 @@ def recorded_usm(scenes: Scenes, settings: Settings) -> Tensor:
     return torch.cat([pool_mean(chunk["gaze"], chunk["viewed"]) for chunk in scenes.chunks()])
 
 
-@needs("usm")
+@needs("usm", title="USM")
 def usm(shots: Shots, settings: Settings) -> Fit:
     return Fit(predict=UNIVERSAL)
 
@@ -35,7 +35,7 @@ def center_prior(scenes: Scenes, settings: Settings) -> Tensor:
     return scenes.models["mean_gaze"]["map"].repeat(len(scenes), 1, 1)
 
 
-@needs(center_prior)
+@needs(center_prior, title="Centre prior")
 def center(shots: Shots, settings: Settings) -> Fit:
     """Where the pool looks on any image: its mean map over the training images."""
     return Fit(predict=from_layer("center_prior"))

@@ -10,7 +10,13 @@ CONTROL = "setting", "value", "title", "rival"
 DECLARED: dict[str, dict[str, Any]] = {
     "fpsp": {"controls": [("method", "uniform", "Similar viewers against all viewers", "uniform")]},
     "bayes": {"controls": [("bayes.offset", False, "With and without the offset", "its fit without the offset")]},
+    "uniform": {"meaning": "the blend of fpsp with an equal weight for every pool viewer"},
     "salgan": {"caveat": "not the SALICON model"},
+}
+TITLES = {
+    **{name: name.upper() for name in ("usm", "fpsp", "gbvs", "ais", "isvf", "ispsm")},
+    **{name: name.capitalize() for name in ("uniform", "bayes", "itti", "signature")},
+    **{"center": "Centre prior", "salgan": "SalGAN", "baseline1": "Baseline 1", "baseline2": "Baseline 2"},
 }
 
 
@@ -21,13 +27,14 @@ def from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
         "labels": {row["label"]: _settings(row, axes) for row in rows},
         "defaults": {axis: DEFAULTS[axis] for axis in axes},
         "methods": {method: _declared(method) for method in results["method"].unique()},
+        "titles": TITLES,
     }
 
 
 def _declared(method: str) -> dict[str, Any]:
     declared = DECLARED.get(method, {})
     controls = [dict(zip(CONTROL, control, strict=True)) for control in declared.get("controls", ())]
-    return {"caveat": declared.get("caveat", ""), "controls": controls}
+    return declared | {"controls": controls}
 
 
 def _settings(row: dict[str, Any], axes: list[str]) -> dict[str, Any]:

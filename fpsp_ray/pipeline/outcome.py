@@ -69,8 +69,9 @@ class Outcome:
     # label -> the settings that it is made of, by `label_of`. A label that is a name, as a search's is, has none.
     labels: dict[str, dict[str, Any]] = field(default_factory=dict)
     defaults: dict[str, Any] = field(default_factory=dict)  # of the `axes`, on this dataset
-    # method -> {"caveat": text, "controls": [{"setting", "value", "title", "rival"}]}, as it declares them
+    # method -> {"meaning": text, "caveat": text, "controls": [{"setting", "value", "title", "rival"}]}, as declared
     methods: dict[str, dict[str, Any]] = field(default_factory=dict)
+    titles: dict[str, str] = field(default_factory=dict)  # of the methods and strategies that declare one
     # {"command": text, "settings": {key: [values], where not the default}, "versions": {package: version}}
     provenance: dict[str, Any] = field(default_factory=dict)
 

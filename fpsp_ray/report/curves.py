@@ -11,7 +11,7 @@ from fpsp_ray.report import charts
 from fpsp_ray.report.answers import shots
 from fpsp_ray.report.blocks import Figure, Section
 from fpsp_ray.report.findings import answers
-from fpsp_ray.report.naming import in_words, printed, readable, symbol
+from fpsp_ray.report.naming import in_words, readable, symbol
 from fpsp_ray.report.text import listing, number
 from fpsp_ray.report.view import FEWEST_POINTS, View
 from fpsp_ray.tracking.statistics import BETTER, METRICS, WORSE
@@ -112,7 +112,7 @@ def _fallbacks(view: View, series: Series, held: str) -> Figure:
 
 def _together(view: View, axis: str, lines: Series, metrics: list[str]) -> list[Figure]:
     """Every method on one figure, for each metric."""
-    series = {view.with_caveat(printed(method), x.index[0]): x for method, x in lines.items()}
+    series = {view.with_caveat(view.title(method), x.index[0]): x for method, x in lines.items()}
     level = [label for method, label in view.references.items() if method not in lines]
     if axis == "shots":
         no_shots = view.summary.index[view.where("shots", "0") & view.summary["method"].isin(list(lines))]
@@ -131,7 +131,7 @@ def _divided(view: View, method: str, axis: str) -> list[Figure]:
     planes = {}
     for other in view.varying(labels):
         x = view.numbers(view.along(labels, [axis, other], anchor), axis)
-        curves = {in_words(other, value): own for value, own in x.groupby(view.settings[other], sort=False)}
+        curves = {in_words(view, other, value): own for value, own in x.groupby(view.settings[other], sort=False)}
         if other != axis and len(x) > len(view.line(method, axis)) + 1 and len(curves) <= MOST_SERIES:
             planes[other] = curves
     if not planes:

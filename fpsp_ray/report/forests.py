@@ -9,7 +9,7 @@ from fpsp_ray.report.blocks import Figure, Section
 from fpsp_ray.report.claims import differing, gains
 from fpsp_ray.report.contrasts import ABLATION, RANDOM, Contrast
 from fpsp_ray.report.findings import said
-from fpsp_ray.report.naming import printed, row_names
+from fpsp_ray.report.naming import row_names
 from fpsp_ray.report.text import plain
 from fpsp_ray.report.view import View
 from fpsp_ray.tracking.statistics import CONTROL, UNFAIR
@@ -41,7 +41,7 @@ def _figure(view: View, gaps: pd.DataFrame, twins: pd.Series, title: str, quanti
 def _methods(view: View) -> pd.Series:
     """Each label's method, as a paper names it."""
     methods = view.summary["method"]
-    names = {method: view.with_caveat(printed(method), label) for label, method in methods.drop_duplicates().items()}
+    names = {method: view.with_caveat(view.title(method), label) for label, method in methods.drop_duplicates().items()}
     return methods.map(names)
 
 
@@ -62,7 +62,7 @@ def _twins(view: View, pairs: pd.DataFrame) -> pd.Series:
 def _groups(view: View, contrast: Contrast) -> pd.Series:
     """For each label, the name of the rows that it belongs with."""
     methods = _methods(view)
-    return methods + ", " + view.settings["selection"].map(printed) if contrast.rival == RANDOM else methods
+    return methods + ", " + view.settings["selection"].map(view.title) if contrast.rival == RANDOM else methods
 
 
 def _title(contrast: Contrast) -> str:

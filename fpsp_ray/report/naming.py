@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -12,30 +13,19 @@ from fpsp_ray.report.view import View
 from fpsp_ray.tracking.names import UNFAIR_MARK
 from fpsp_ray.tracking.statistics import UNFAIR
 
-IN_PRINT = {
-    **{name: name.upper() for name in ("usm", "fpsp", "gbvs", "ais", "isvf", "ispsm")},
-    **{name: name.capitalize() for name in ("uniform", "bayes", "itti", "signature", "search winner")},
-    **{name: name.capitalize() for name in ("scanpath", "replay", "embedding", "mixture")},
-    **{"center": "Centre prior", "salgan": "SalGAN", "baseline1": "Baseline 1", "baseline2": "Baseline 2"},
-}
 SYMBOLS = {"tau": "τ", "shots": "C"}
 MOST_ALSO = 3
-
-
-def printed(name: str) -> str:
-    """A method or a strategy as a paper spells it. A user's own keeps its name."""
-    return IN_PRINT.get(name, plain(name))
 
 
 def symbol(axis: str) -> str:
     return SYMBOLS.get(axis, axis.removeprefix("params.").replace(".", " ").replace("_", " "))
 
 
-def in_words(axis: str, value: Any) -> str:
+def in_words(view: View, axis: str, value: Any) -> str:
     """Such as `τ = 0.7`, `AIS` or `no residual`."""
     text = setting(value) or spelt(value)
     if axis in ("method", "selection"):
-        return printed(text)
+        return view.title(text)
     if text in ("true", "false"):
         return f"{'with' if text == 'true' else 'no'} {symbol(axis.rpartition('.')[2])}"
     if (axis, text) == ("fit", "other"):
@@ -46,13 +36,14 @@ def in_words(axis: str, value: Any) -> str:
 def readable(view: View, label: str) -> str:
     """As `view.names`, for a paper: `FPSP, AIS, τ = 0.7`."""
     method, case = view.summary.at[label, "method"], view.cases[label]
-    name = ", ".join(in_words(axis, value) for axis, value in view.telling(label).items()) or printed(label)
+    words = [in_words(view, axis, value) for axis, value in view.telling(label).items()]
+    name = ", ".join(words) or plain(label[0].upper() + label[1:])
     if case and ((view.cases == case) & (view.summary["method"] == method)).sum() > 1:
         name = f"{name}: {case}"
     elif case.partition(" ")[0] == method:
-        name = printed(method) + case.removeprefix(method)
+        name = view.title(method) + case.removeprefix(method)
     elif case:
-        name = f"{printed(method)}: {case}"
+        name = f"{view.title(method)}: {case}"
     return view.with_caveat(name, label) + UNFAIR_MARK * (view.summary.at[label, "CC_verdict"] == UNFAIR)
 
 
@@ -83,5 +74,5 @@ def row_names(view: View, labels: Sequence[str], twins: pd.Series, paper: bool =
     """The names of `labels`, each with the others that it stands for in `twins`."""
     groups = twins.index.groupby(twins)
     if paper:
-        return [readable(view, one) + plain(_also(view, one, groups[one], in_words)) for one in labels]
+        return [readable(view, one) + plain(_also(view, one, groups[one], partial(in_words, view))) for one in labels]
     return [view.names[one] + plain(_also(view, one, groups[one], "{}={}".format)) for one in labels]

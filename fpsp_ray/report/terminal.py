@@ -88,7 +88,7 @@ def show(outcome: Outcome) -> None:
         rows_left -= len(view.shortlist(limit))
         out.print()
         _say(f"{outcome.sweep} · {view.stamp}", "bold")
-        for word in (word for word in meanings if word in terms.OURS):
+        for word in (word for word in meanings if word not in terms.COMMON):
             _say(f"{word} is {meanings[word]}", "dim")
         out.print()
         _tables(view, limit)

@@ -6,23 +6,26 @@ from fpsp_ray.report.view import View
 
 MEANINGS = {
     "usm": "the universal saliency map, which is the same for every viewer. Gains are measured from it.",
-    "uniform": "the blend of fpsp with an equal weight for every pool viewer, so it knows nothing of the new viewer.",
     "seen": "the protocol in which other viewers' gaze on each test image is known.",
     "unseen": "the protocol in which nobody's gaze on a test image is known, so maps are predicted from pixels.",
     "CC": "the correlation between a predicted map and the viewer's own gaze.",
     "shots": "C, the number of images that a new viewer looks at.",
 }
-OURS = "usm", "uniform", "seen", "unseen"  # the others are the field's, and a terminal has no room for them
+COMMON = "CC", "shots"  # the field knows these, and a terminal has no room for them
+
+
+def _used(view: View) -> dict[str, str]:
+    methods = {method: f"{meaning}." for method in view.summary["method"].unique() if (meaning := view.meaning(method))}
+    words = [view.protocol, "CC", *["shots"] * bool(view.summary["shots"].notna().any())]
+    return {"usm": MEANINGS["usm"]} | methods | {word: MEANINGS[word] for word in words}
 
 
 def first_met(views: list[View]) -> list[dict[str, str]]:
     """For each view, the words that it uses and no earlier one did, with their meanings."""
-    left, found = dict(MEANINGS), []
+    found: list[dict[str, str]] = []
     for view in views:
-        used = {"usm", "CC", view.protocol, *view.summary["method"]}
-        if view.summary["shots"].notna().any():
-            used.add("shots")
-        found.append({word: left.pop(word) for word in list(left) if word in used})
+        met = {word for earlier in found for word in earlier}
+        found.append({word: meaning for word, meaning in _used(view).items() if word not in met})
     return found
 
 

@@ -101,6 +101,13 @@ class View:
         kept = self.telling(label)
         return label_of(kept) + label.removeprefix(self.configurations[label]) if kept else label
 
+    def title(self, name: str) -> str:
+        """A method or a strategy as a paper spells it."""
+        return plain(self.outcome.titles.get(name, name))
+
+    def meaning(self, method: str) -> str:
+        return plain(self._declared(method).get("meaning", ""))
+
     def caveat(self, label: str) -> str:
         return self._declared(self.summary.at[label, "method"]).get("caveat", "")
 

@@ -89,7 +89,7 @@ def outcome(cells, viewers=8, seeds=(0,), images=20, **fields):
     fields = {
         "labels": labels,
         "defaults": {axis: DEFAULTS[axis] for axis in axes if axis in DEFAULTS},
-        "methods": from_format_1({"results": results, "axes": []})["methods"],
+        **{name: from_format_1({"results": results, "axes": []})[name] for name in ("methods", "titles")},
         **{"splits": splits, "details": details, **fields},
     }
     return Outcome(results=results, axes=[*axes, "seed"], **fields)

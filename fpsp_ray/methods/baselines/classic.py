@@ -37,16 +37,16 @@ def signature_maps(settings: Settings) -> Reader:
     return partial(_read, signature_map)
 
 
-@needs(itti_maps)
+@needs(itti_maps, title="Itti")
 def itti(shots: Shots, settings: Settings) -> Fit:
     return Fit(predict=from_layer("itti_maps"))
 
 
-@needs(gbvs_maps)
+@needs(gbvs_maps, title="GBVS")
 def gbvs(shots: Shots, settings: Settings) -> Fit:
     return Fit(predict=from_layer("gbvs_maps"))
 
 
-@needs(signature_maps)
+@needs(signature_maps, title="Signature")
 def signature(shots: Shots, settings: Settings) -> Fit:
     return Fit(predict=from_layer("signature_maps"))

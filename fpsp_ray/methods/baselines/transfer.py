@@ -21,13 +21,13 @@ REACH = 0.15  # Baseline2's σ, as a fraction of the image
 BLOCK_PAIRS = 2**22
 
 
-@needs("features", reads=("selection", "shots"))
+@needs("features", reads=("selection", "shots"), title="Baseline 1")
 def baseline1(shots: Shots, settings: Settings) -> Fit:
     """By visual similarity alone."""
     return _fit(shots, reach=torch.inf)
 
 
-@needs("features", reads=("selection", "shots"))
+@needs("features", reads=("selection", "shots"), title="Baseline 2")
 def baseline2(shots: Shots, settings: Settings) -> Fit:
     """By visual similarity times nearness in the frame."""
     return _fit(shots, REACH)

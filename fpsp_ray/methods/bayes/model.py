@@ -57,7 +57,14 @@ def _tastes(targets: Scenes) -> Tensor:
     return targets["concepts"][:, :NAMED_CONCEPTS]
 
 
-@needs(*IMAGE_INPUTS, POOL_INPUT, prior, reads=("selection", "shots", "bayes.shift", *READS), controls=CONTROLS)
+@needs(
+    *IMAGE_INPUTS,
+    POOL_INPUT,
+    prior,
+    reads=("selection", "shots", "bayes.shift", *READS),
+    controls=CONTROLS,
+    title="Bayes",
+)
 def bayes(shots: Shots, settings: Settings) -> Fit:
     fitted = shots.scenes.models["prior"]
     arguments = settings.bayes.only(GROUPS), is_seen(settings)

@@ -41,7 +41,7 @@ def similarity(shots: Shots) -> Tensor:
     return (correlations * counted).sum(0) / counted.sum(0).clamp_min(1)
 
 
-@needs("usm", *POOL_MAPS, reads=("selection", "shots", "tau", "blend"), controls=(EQUAL_WEIGHTS,))
+@needs("usm", *POOL_MAPS, reads=("selection", "shots", "tau", "blend"), controls=(EQUAL_WEIGHTS,), title="FPSP")
 def fpsp(shots: Shots, settings: Settings) -> Fit:
     if not len(shots.gaze):
         return Fit(predict=UNIVERSAL, neighbours=0, fallback=True)
@@ -56,7 +56,13 @@ def fpsp(shots: Shots, settings: Settings) -> Fit:
     return Fit(predict=blend, neighbours=int(chosen.sum()), similarity=beta)
 
 
-@needs("usm", *POOL_MAPS, reads=("blend.maps",))
+@needs(
+    "usm",
+    *POOL_MAPS,
+    reads=("blend.maps",),
+    title="Uniform",
+    meaning="the blend of fpsp with an equal weight for every pool viewer, so it knows nothing of the new viewer",
+)
 def uniform(shots: Shots, settings: Settings) -> Fit:
     pool = pool_maps(shots.scenes).shape[1]
     return Fit(predict=Weighted(pool_maps, torch.full((pool,), 1 / pool)), neighbours=pool)

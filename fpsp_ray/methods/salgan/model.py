@@ -133,6 +133,7 @@ def _generate(generator: Reader, images: list[np.ndarray], device: torch.device)
     Input(salgan_fitted, when=lambda settings: settings.salgan.weights is None),
     Input(salgan_supplied, when=lambda settings: settings.salgan.weights is not None),
     reads=("salgan.weights",),
+    title="SalGAN",
     caveat="not the SALICON model",
 )
 def salgan(shots: Shots, settings: Settings) -> Fit:

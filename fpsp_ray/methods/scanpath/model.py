@@ -110,7 +110,7 @@ def _fitted(shots: Shots, samples: int) -> Viewer:
     )
 
 
-@needs(*INPUTS, reads=("selection", "shots", "scanpath", *READS), controls=(REAL_PATH,))
+@needs(*INPUTS, reads=("selection", "shots", "scanpath", *READS), controls=(REAL_PATH,), title="Scanpath")
 def scanpath(shots: Shots, settings: Settings) -> Fit:
     viewer = shots.derived(_fitted, settings.scanpath.samples)
     return Fit(predict=viewer.maps, scanpaths=viewer.scanpaths, next_fixation=viewer.next_fixation)
