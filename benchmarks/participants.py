@@ -108,7 +108,7 @@ def on_osie(data: Path, scheduler: Scheduler) -> Iterator:
     assert dataset.files
     subjects, train = np.arange(len(dataset.subjects)), np.arange(FIRST, FIRST + TRAINING)
     for subject in subjects:
-        given = {"method": "bayes", "shots": SETS * SHOTS, "readout.steps": 100, "draw": 1 + int(subject)}
+        given = {"shots": SETS * SHOTS, "readout.steps": 100, "draw": 1 + int(subject)}
         study = fit_study(dataset.subset(np.delete(subjects, subject), train), given, "benchmark", scheduler)
         targets = list(dataset.files[FIRST + TRAINING + TARGETS * subject :][:TARGETS])
         yield from _held_out(dataset, study, subject, targets)
@@ -165,9 +165,7 @@ def on_simulated(scheduler: Scheduler, folder: Path, seed: int, pool: int = 15, 
         random = np.random.default_rng([seed, round(10 * spread)])
         tastes = random.lognormal(0, spread, (2000, 4))
         dataset = _simulated(scenes, tastes[: pool + new], 10, random)
-        study = fit_study(
-            dataset.subset(np.arange(pool), train), {"method": "bayes", "seed": seed}, "benchmark", scheduler
-        )
+        study = fit_study(dataset.subset(np.arange(pool), train), {"seed": seed}, "benchmark", scheduler)
         for subject in range(pool, pool + new):
             viewer = personalize(study, table_of(dataset, subject, study.images), force=True)
             for image in random.choice(np.arange(len(train), len(scenes.images)), 8, replace=False):

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from fpsp_ray.report.naming import values
-from fpsp_ray.report.text import extent, listing, plain, signed
+from fpsp_ray.report.text import bound, extent, listing, plain, signed
 from fpsp_ray.report.view import View
 from fpsp_ray.tracking.intervals import MIN_IMAGES, MIN_VIEWERS
 from fpsp_ray.tracking.statistics import BETTER, FELL_BACK, FEW_IMAGES, FEW_VIEWERS, TIED, UNPAIRED, WORSE
@@ -34,7 +34,7 @@ def size(gap: pd.Series) -> str:
         return ALL_FELL_BACK
     if gap["verdict"] in FEWEST:
         return f"{signed(gap['mean'])} CC, with no interval below {FEWEST[gap['verdict']]}"
-    return f"{signed(gap['mean'])} CC (95% interval {signed(gap['low'])} to {signed(gap['high'])})"
+    return f"{signed(gap['mean'])} CC (95% interval {bound(gap['low'])} to {bound(gap['high'])})"
 
 
 def tally(verdicts: pd.Series) -> str:

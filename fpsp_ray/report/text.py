@@ -61,8 +61,13 @@ def signed(value: float) -> str:
     return number(value, "+z.4f")
 
 
-def span(low: float, high: float) -> str:
-    return MISSING if pd.isna(low) else f"[{signed(low)}, {signed(high)}]"
+def bound(value: float, decimals: int = 4) -> str:
+    """An interval's end keeps its sign where it rounds to zero, because the verdict follows from that sign."""
+    return number(value, f"+.{decimals}f")
+
+
+def span(low: float, high: float, decimals: int = 4) -> str:
+    return MISSING if pd.isna(low) else f"[{bound(low, decimals)}, {bound(high, decimals)}]"
 
 
 def extent(values: pd.Series) -> str:

@@ -153,3 +153,11 @@ def test_a_verdict_is_not_put_down_to_one_setting_where_another_differs_too():
 def test_shots_says_when_the_fewest_images_that_were_tried_are_enough():
     outcome = made_up.outcome(made_up.bayes(0.02, shots=[5, 10, 20]))
     assert "needs 5 images, the fewest tried, for both half and nine tenths of its full gain" in headline(outcome)
+
+
+def test_a_bound_just_under_zero_keeps_its_sign(published):
+    low = views(made_up.outcome(made_up.fpsp(0.0)))[0].summary["CC_gain_low"].min()
+    text = published(made_up.outcome(made_up.fpsp(-low - 0.00002))).text
+    assert "cannot be told apart from usm" in text
+    assert "(95% interval -0.0000 to" in text
+    assert "[-0.0000, +0.0" in text

@@ -8,7 +8,7 @@ import pandas as pd
 from fpsp_ray.report.answers import Answer
 from fpsp_ray.report.claims import VERBS
 from fpsp_ray.report.contrasts import OTHERS, contrasts
-from fpsp_ray.report.text import listing, plain
+from fpsp_ray.report.text import listing, plain, span
 from fpsp_ray.report.view import MOST_VIEWS, View
 from fpsp_ray.tracking.statistics import differences
 
@@ -52,8 +52,9 @@ def gaps(view: View) -> pd.DataFrame:
 
 def figure(gap: dict) -> str:
     """Such as `+0.021 [+0.010, +0.033]`."""
-    mean, low, high = (f"{gap[name]:+z.{DECIMALS[gap['metric']]}f}" for name in ("mean", "low", "high"))
-    return mean if pd.isna(gap["low"]) else f"{mean} [{low}, {high}]"
+    decimals = DECIMALS[gap["metric"]]
+    mean = f"{gap['mean']:+z.{decimals}f}"
+    return mean if pd.isna(gap["low"]) else f"{mean} {span(gap['low'], gap['high'], decimals)}"
 
 
 def _against(rival: str, own: pd.DataFrame) -> str:
