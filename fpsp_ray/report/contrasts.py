@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import pandas as pd
@@ -85,7 +85,7 @@ def _declared(view: View, who: pd.Series) -> Iterator[Contrast]:
 
 
 @lru_cache(maxsize=MOST_VIEWS)
-def contrasts(view: View) -> list[Contrast]:
+def every_contrast(view: View) -> list[Contrast]:
     method = view.summary["method"].mask(view.summary.index == view.winner, view.winner)
     random, no_shots = matched(view, "selection", "random"), matched(view, "shots", "0")
     swapped = matched(view, "fit", "other")
@@ -97,6 +97,20 @@ def contrasts(view: View) -> list[Contrast]:
         _contrast(view, "What the viewer's own gaze adds", "its shots=0 control", no_shots, method),
         _contrast(view, "The viewer's fit against another's", "another viewer's fit", swapped, method),
     ]
+    return [contrast for contrast in found if len(contrast.pairs)]
+
+
+def without_likes_of_usm(view: View, pairs: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Without the pairs of two methods of which one has only `usm`'s scores, which must not pass for its own."""
+    method, like_usm = view.summary["method"], view.like_usm(metric)
+    one_method = pairs["label"].map(method) == pairs["other"].map(method)
+    return pairs[one_method | ~(pairs["label"].isin(like_usm) | pairs["other"].isin(like_usm))].reset_index(drop=True)
+
+
+@lru_cache(maxsize=MOST_VIEWS)
+def contrasts(view: View) -> list[Contrast]:
+    """Those that say something about maps."""
+    found = [replace(one, pairs=without_likes_of_usm(view, one.pairs, "CC")) for one in every_contrast(view)]
     return [contrast for contrast in found if len(contrast.pairs)]
 
 

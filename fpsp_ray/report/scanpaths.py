@@ -10,7 +10,7 @@ from fpsp_ray.report import charts
 from fpsp_ray.report.answers.scanpaths import DECIMALS, TITLE, TYPICAL, figure, gaps, leading, means, scored
 from fpsp_ray.report.blocks import Figure, Section, Table
 from fpsp_ray.report.pictures import Tile, as_jpeg, sheet
-from fpsp_ray.report.text import brief
+from fpsp_ray.report.text import MISSING, brief
 from fpsp_ray.report.view import View
 
 MOST_ROWS, MOST_VIEWERS, PIXELS = 60, 2, 480
@@ -43,7 +43,8 @@ def _controls(view: View) -> list[Table]:
         return []
     texts = found.assign(text=list(map(figure, found.to_dict("records"))))
     shown = texts.pivot_table("text", ["rival", "label"], "metric", "first", sort=False).reset_index().head(MOST_ROWS)
-    shown = pd.DataFrame({"Run": shown["label"].map(view.names), "Minus": shown["rival"]}).join(shown[list(DECIMALS)])
+    sizes = shown.reindex(columns=list(DECIMALS)).fillna(MISSING)
+    shown = pd.DataFrame({"Run": shown["label"].map(view.names), "Minus": shown["rival"]}).join(sizes)
     caption = f"Paired by viewer and image. Brackets are 95% intervals over {view.interval}. For SED, lower is better."
     return [Table("Scanpaths against their controls", view.stamp, caption, shown, found)]
 

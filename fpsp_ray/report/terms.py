@@ -10,13 +10,21 @@ MEANINGS = {
     "unseen": "the protocol in which nobody's gaze on a test image is known, so maps are predicted from pixels.",
     "CC": "the correlation between a predicted map and the viewer's own gaze.",
     "shots": "C, the number of images that a new viewer looks at.",
+    "The typical path": "a method's one best guess. A sampled path varies as a person's would.",
+    "ScanMatch": "a likeness of two paths from 0 to 1, and so is MultiMatch.",
+    "SED": "the number of edits that turn one path into the other, so lower is better.",
 }
-COMMON = "CC", "shots"  # the field knows these, and a terminal has no room for them
+OF_PATHS = "The typical path", "ScanMatch", "SED"
+COMMON = "CC", "shots", *OF_PATHS  # the field knows these, and a terminal has no room for them
 
 
 def _used(view: View) -> dict[str, str]:
     methods = {method: f"{meaning}." for method in view.summary["method"].unique() if (meaning := view.meaning(method))}
-    words = [view.protocol, "CC", *["shots"] * bool(view.summary["shots"].notna().any())]
+    words = [view.protocol, "CC"]
+    if view.summary["shots"].notna().any():
+        words.append("shots")
+    if "SED" in view.summary:
+        words += OF_PATHS
     return {"usm": MEANINGS["usm"]} | methods | {word: MEANINGS[word] for word in words}
 
 

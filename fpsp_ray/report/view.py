@@ -14,7 +14,7 @@ from fpsp_ray.pipeline.outcome import REPEATS, Outcome
 from fpsp_ray.report.text import brief, count, plain, setting
 from fpsp_ray.tracking.intervals import CROSSED, VIEWERS_ONLY
 from fpsp_ray.tracking.names import UNFAIR_MARK
-from fpsp_ray.tracking.statistics import CONTROL, UNFAIR, metrics_of, paired, summarise
+from fpsp_ray.tracking.statistics import CONTROL, FELL_BACK, UNFAIR, metrics_of, paired, summarise
 
 SIMULATED = "simulated data"
 VALIDATION = "validation folds, not test results"
@@ -203,6 +203,12 @@ class View:
                 gap = (pd.to_numeric(values, errors="coerce") - default).abs().fillna(0).clip(upper=1e9)
                 total += 0.1 * gap / (1 + gap)
         return total
+
+    def like_usm(self, metric: str) -> pd.Index:
+        """The labels that score as `usm` does without having fallen back, such as a path's with no map of its own."""
+        is_same = (self.rows[f"{metric}_gain"].round(DECIMALS) == 0).groupby(self.rows["label"]).all()
+        others = self.summary.index[~self.summary["CC_verdict"].isin([CONTROL, FELL_BACK])]
+        return others[is_same[others]]
 
     def where(self, axis: str, value: str) -> pd.Series:
         return self.settings[axis] == value if axis in self.settings else pd.Series(False, self.summary.index)

@@ -16,7 +16,13 @@ OWN = "scanpath random shots=3"
 @pytest.fixture(scope="module")
 def paths(stored, tmp_path_factory):
     folder = tmp_path_factory.mktemp("paths")
-    settings = {"method": "scanpath", "metrics": "scanpath", "selection": "random", "shots": [0, 3], "seed": [0, 1]}
+    settings = {
+        "method": ["scanpath", "replay"],
+        "metrics": "scanpath",
+        "selection": "random",
+        "shots": [0, 3],
+        "seed": [0, 1],
+    }
     quick = {"scanpath.samples": 4, "scanpath.meaning": False}
     done = sweep(None, stored, folder, settings | quick, out=folder / "out", debug=True)
     return done.results, Page(folder / "out/report.html")
@@ -43,6 +49,14 @@ def test_scanpaths_are_held_against_their_controls(paths):
     for control in ("usm", "scanpath shots=0"):
         gap = compare(results, OWN, control, "ScanMatch")
         assert f"{gap.mean:+.3f} [{gap.low:+.3f}, {gap.high:+.3f}]" in page.text.replace("−", "-")
+
+
+def test_a_real_path_is_not_judged_by_the_map_that_it_borrows(paths):
+    _, page = paths
+    judged = re.findall(r"a pool viewer's real path on ([^;]*?\))[;.]", page.text)
+    assert sorted(re.findall(r"(\w+) \(", " ".join(judged))) == sorted(TYPICAL)
+    assert "replay (a pool viewer's real path) has the same CC as usm" in page.text
+    assert not re.search(r"real path\)?: [+-][\d.]+ CC", page.text)
 
 
 def test_samples_stand_beside_recorded_paths(paths):

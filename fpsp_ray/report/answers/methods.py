@@ -36,6 +36,8 @@ def _method(view: View, method: str) -> list[str]:
     gaps = gains(view, labels)
     if (gaps["verdict"] == FELL_BACK).all():
         return [f"{who} gains nothing over usm: {ALL_FELL_BACK}{' in every setting' * (len(labels) > 1)}."]
+    if labels.isin(view.like_usm("CC")).all():
+        return [f"{who} has the same CC as usm for every viewer."]
     if len(labels) == 1:
         return [claim(who, "usm", gaps.iloc[0]).removesuffix(".") + f"{_remarks(view, label)}."]
     at = view.held(method, []) or view.names[label]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fpsp_ray.report.answers import Answer
 from fpsp_ray.report.claims import VERBS
-from fpsp_ray.report.contrasts import OTHERS, contrasts
+from fpsp_ray.report.contrasts import OTHERS, every_contrast, without_likes_of_usm
 from fpsp_ray.report.text import listing, plain, span
 from fpsp_ray.report.view import MOST_VIEWS, View
 from fpsp_ray.tracking.statistics import differences
@@ -41,13 +41,15 @@ def gaps(view: View) -> pd.DataFrame:
     labels = scored(view)
     judged = view.summary.loc[[label for own in view.methods.values() for label in own], "control"]
     found = [judged.rename("other").rename_axis("label").reset_index().assign(rival="usm")]
-    found += [one.pairs[["label", "other"]].assign(rival=one.rival) for one in contrasts(view) if one.rival != OTHERS]
+    controls = [one for one in every_contrast(view) if one.rival != OTHERS]
+    found += [one.pairs[["label", "other"]].assign(rival=one.rival) for one in controls]
     pairs = pd.concat(found)
     pairs = pairs[pairs["label"].isin(labels) & pairs["other"].isin(labels)].reset_index(drop=True)
     if pairs.empty:
         return pairs
     both = pairs["label"].tolist(), pairs["other"].tolist()
-    return pd.concat([pairs.join(differences(view.rows, *both, name)).assign(metric=name) for name in DECIMALS])
+    measured = {name: pairs.join(differences(view.rows, *both, name)) for name in DECIMALS}
+    return pd.concat([without_likes_of_usm(view, own, name).assign(metric=name) for name, own in measured.items()])
 
 
 def figure(gap: dict) -> str:
