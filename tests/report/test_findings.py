@@ -161,3 +161,10 @@ def test_a_bound_just_under_zero_keeps_its_sign(published):
     assert "cannot be told apart from usm" in text
     assert "(95% interval -0.0000 to" in text
     assert "[-0.0000, +0.0" in text
+
+
+def test_a_sure_but_tiny_change_does_not_matter_most():
+    losses = {"full": 0, "large": 0.1, "tiny": 0.006}
+    cells = [cell for name, loss in losses.items() for cell in made_up.bayes(0.2 - loss, case=name, params_part=name)]
+    text = said(made_up.outcome(cells))
+    assert "most in bayes: “large” costs 0.1000 CC. What matters less in bayes: “tiny” costs 0.0060 CC." in text

@@ -11,6 +11,7 @@ from fpsp_ray.report.view import View
 from fpsp_ray.tracking.statistics import BETTER, FELL_BACK, TIED, WORSE
 
 MOST_IN_OPENING, MOST_NAMED = 3, 8
+MINOR = 0.1  # of the largest change: a smaller one stays out of the opening, however sure it is
 
 
 def ranked(view: View, pairs: pd.DataFrame) -> pd.DataFrame:
@@ -45,8 +46,10 @@ def _method(view: View, method: str, cases: pd.DataFrame) -> tuple[str, list[str
     matter = cases[cases["verdict"].isin([BETTER, WORSE])]
     details = []
     if len(matter):
-        opening = f"What matters most in {method}: {_effects(matter[:MOST_IN_OPENING])}."
-        if len(rest := matter[MOST_IN_OPENING:]):
+        changes = matter["mean"].abs()
+        leading = min(MOST_IN_OPENING, (changes >= MINOR * changes.max()).sum())
+        opening = f"What matters most in {method}: {_effects(matter[:leading])}."
+        if len(rest := matter[leading:]):
             details.append(f"What matters less in {method}: {_effects(rest)}.")
         if tied := [f"“{who}”" for who in cases.loc[cases["verdict"] == TIED, "who"]]:
             details.append(f"Not shown to matter in {method}: {listing(tied, MOST_NAMED)}.")
