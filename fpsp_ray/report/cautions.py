@@ -21,7 +21,7 @@ NO_IMAGES = (
 )
 GRID = (
     "A grid is descriptive: its intervals are not corrected for the number of settings, and its best score is not a "
-    "tuned result. To choose settings, run `fpsp sweep search`."
+    "tuned result. To choose settings, run “fpsp sweep search”."
 )
 SHOTS_SEEN = "Shots seen is the mean over viewers, where some had not looked at as many images as were asked for."
 TWINS = "Runs with identical scores share a row."

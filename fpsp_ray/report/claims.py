@@ -55,7 +55,7 @@ def where(view: View, labels: pd.Index, among: pd.Index) -> str:
     if len(labels) == len(among):
         return f"in {'both' if len(among) == 2 else f'all {len(among):,}'} settings"
     if len(labels) == 1:
-        return f"as {view.names[labels[0]]}"
+        return f"in one setting ({view.names[labels[0]]})"
     return f"in {len(labels):,} of {len(among):,} settings"
 
 

@@ -147,7 +147,7 @@ def test_the_page_and_the_terminal_split_a_gain_once(published):
 
 def test_a_verdict_is_not_put_down_to_one_setting_where_another_differs_too():
     outcome = made_up.outcome(made_up.fpsp(0) + made_up.fpsp(0.02, tau=0.0, blend_nearest=3))
-    assert "as fpsp tau=0.0 blend.nearest=3: +0.0200 CC" in headline(outcome)
+    assert "in one setting (fpsp tau=0.0 blend.nearest=3): +0.0200 CC" in headline(outcome)
 
 
 def test_shots_says_when_the_fewest_images_that_were_tried_are_enough():
@@ -168,3 +168,10 @@ def test_a_sure_but_tiny_change_does_not_matter_most():
     cells = [cell for name, loss in losses.items() for cell in made_up.bayes(0.2 - loss, case=name, params_part=name)]
     text = said(made_up.outcome(cells))
     assert "most in bayes: “large” costs 0.1000 CC. What matters less in bayes: “tiny” costs 0.0060 CC." in text
+
+
+def test_a_reference_that_fell_back_is_mentioned_once():
+    cells = made_up.fpsp(0.0, tau=0.95, blend_nearest=0) + made_up.fpsp(0.02, tau=0.0, blend_nearest=3)
+    text = said(made_up.outcome(cells, defaults={"tau": 0.95, "blend.nearest": 0}))
+    assert "in one setting (fpsp tau=0.0 blend.nearest=3): +0.0200 CC." in text
+    assert text.count("fell back") == 1

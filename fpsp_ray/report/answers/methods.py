@@ -40,8 +40,11 @@ def _method(view: View, method: str) -> list[str]:
         return [f"{who} has the same CC as usm for every viewer."]
     if len(labels) == 1:
         return [claim(who, "usm", gaps.iloc[0]).removesuffix(".") + f"{_remarks(view, label)}."]
+    sentences = claims(view, who, "usm", gaps)
+    if gaps.index[gaps["verdict"] == FELL_BACK].tolist() == [label]:  # the last sentence is about the reference
+        return sentences
     at = view.held(method, []) or view.names[label]
-    return [*claims(view, who, "usm", gaps), f"At {at}: {size(gaps.loc[label])}{_remarks(view, label)}."]
+    return [*sentences, f"At {at}: {size(gaps.loc[label])}{_remarks(view, label)}."]
 
 
 def _choice(view: View, search: dict) -> str:
