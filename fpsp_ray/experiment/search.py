@@ -19,7 +19,7 @@ from fpsp_ray.experiment.grid import Cell, Grid, cells, ends
 from fpsp_ray.experiment.sweepfile import Axes, Uniform, distinct
 from fpsp_ray.pipeline.config import PARAMS, SETUP
 from fpsp_ray.pipeline.evaluate import Run
-from fpsp_ray.pipeline.labels import label_of, plain
+from fpsp_ray.pipeline.labels import label_of, plain, split_name
 from fpsp_ray.pipeline.scheduler import Scheduler
 from fpsp_ray.pipeline.stages import upstream
 from fpsp_ray.tracking.statistics import METRICS
@@ -143,7 +143,7 @@ class Search:
                 values = [self._merit(trial), self._shots(trial)] if trial.state == "complete" else None
                 study.tell(ticket, values and values[: len(study.directions)], STATES[trial.state])
             trials += asked
-            err.print(f"Search, {_split_name(space)}: {len(trials)} of {self.options.trials} trials")
+            err.print(f"Search, {split_name(asked[0].settings)}: {len(trials)} of {self.options.trials} trials")
         return trials
 
     def _stop_the_poor(self, trials: list[Trial], tickets: list[optuna.Trial]) -> None:
@@ -176,7 +176,7 @@ class Search:
         for space, winner in zip(self.spaces, winners, strict=True):
             used = self.grid.add(winner, WINNER).used
             chosen = label_of({key: plain(winner[key]) for key in space if len(ends(space[key])) > 1 and key in used})
-            self.grid.notes[f"On the validation folds of {_split_name(space)}, the search chose {chosen}."] = None
+            self.grid.notes[f"On the validation folds of {split_name(winner)}, the search chose {chosen}."] = None
         for failure in dict.fromkeys(self.scheduler.failures.values()):
             self.grid.notes[f"Some trials failed: {failure.splitlines()[0]}"] = None
         trials = [vars(trial) | {"settings": self._recorded(trial.settings)} for trials in explored for trial in trials]
@@ -187,7 +187,3 @@ class Search:
         """Without the hyperparameters of methods that the trial did not use."""
         used = self.validation.add({**settings, "fold": 0}).used
         return {key: plain(value) for key, value in settings.items() if key in used or not key.startswith(PARAMS)}
-
-
-def _split_name(space: Axes) -> str:
-    return f"seed {space['seed'][0]}" + "".join(f" without viewer {name}" for name in space.get("test.subject", ()))

@@ -6,11 +6,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from fpsp_ray.pipeline.labels import split_name
 from fpsp_ray.pipeline.outcome import Outcome
 from fpsp_ray.report import charts
 from fpsp_ray.report.blocks import Figure, Section, Table
 from fpsp_ray.report.tables import MOST_ROWS
-from fpsp_ray.report.text import count, rounded, signed
+from fpsp_ray.report.text import count, plain, rounded, signed
 from fpsp_ray.report.view import stamp
 
 
@@ -54,9 +55,10 @@ def trials(outcome: Outcome, protocols: list[str]) -> Section:
     if not search or not search["trials"]:
         return Section("The search", [])
     # Each split is searched apart, and the winner that is recorded here is the first split's.
-    seed = search["winner"].get("seed")
-    own = [trial for trial in search["trials"] if trial["settings"].get("seed") == seed]
-    settings = pd.DataFrame([trial["settings"] for trial in own]).drop(columns=["seed", "fold"], errors="ignore")
+    split = split_name(search["winner"])
+    own = [trial for trial in search["trials"] if split_name(trial["settings"]) == split]
+    settings = pd.DataFrame([trial["settings"] for trial in own])
+    settings = settings.drop(columns=["seed", "fold", "test.subject"], errors="ignore")
     tried = settings.join(pd.DataFrame(own)[["state", "gain", "pareto"]].astype({"gain": float}))
     tried.insert(0, "trial", tried.index + 1)
     alike = [trial["state"] == "complete" and trial["settings"] == search["winner"] for trial in own]
@@ -75,5 +77,7 @@ def trials(outcome: Outcome, protocols: list[str]) -> Section:
     cut = f" {len(rows)} of {len(tried):,} trials; the CSV has all." * (len(rows) < len(tried))
     blocks.append(Table("Trials", source, caption + cut, shown, tried, folded=True))
     states = ", ".join(f"{n:,} {state}" for state, n in tried["state"].value_counts().items())
-    others = f" These are seed {seed}'s; sweep.json has the other splits'." * (len(own) < len(search["trials"]))
+    others = plain(f" These are from {split}; sweep.json has those of the other splits.") * (
+        len(own) < len(search["trials"])
+    )
     return Section("The search", blocks, [f"{count(len(tried), 'trial')}: {states}.{others}"])

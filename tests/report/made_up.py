@@ -151,7 +151,9 @@ def search(rivals=(), **options):
         {"settings": {"tau": 0.55, "shots": c}, "state": "complete", "gain": g, "pareto": p} for c, g, p in points
     ]
     trials.append({"settings": {"tau": 0.1, "shots": 3}, "state": "failed", "gain": None, "pareto": False})
-    found = {"metric": "CC", "winner": {"tau": 0.55, "shots": 10}, "folds": 5, "trials": trials}
+    seeds = options.get("seeds", [0])
+    trials = [trial | {"settings": trial["settings"] | {"seed": seed}} for seed in seeds for trial in trials]
+    found = {"metric": "CC", "winner": {"tau": 0.55, "shots": 10, "seed": 0}, "folds": 5, "trials": trials}
     return outcome([*rivals, *fpsp(0.02, tau=0.55, case=WINNER)], search=found, **options)
 
 

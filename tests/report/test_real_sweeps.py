@@ -91,3 +91,13 @@ def test_a_users_titles_and_meaning_reach_the_paper_and_the_page(stored, tmp_pat
     ]
     assert "habit is the <b>usm</b> plus their mean habit." in page.text
     assert "Habit & co, Flattest" in page.figures["Gain in CC over the universal map"]
+
+
+def test_a_search_under_leave_one_out_has_a_winner_and_trials_for_each_viewer(stored, tmp_path):
+    settings = {"method": habit, "selection": "random", "shots": [1, 2, 3, 4], "search.trials": 4}
+    settings |= {"split": "leave-one-out", "test.subject": ["1", "2"]}
+    results = sweep("search", stored, tmp_path, settings, out=tmp_path / "out", debug=True).results
+    chosen = " or ".join(map(str, sorted(results["shots"].dropna().astype(int).unique())))
+    page = Page(tmp_path / "out/report.html")
+    assert f"Each split chose on its own 5 validation folds alone: shots={chosen}." in page.text  # and no τ
+    assert "4 trials: 4 complete. These are from seed 0 without viewer 1;" in page.text

@@ -119,7 +119,7 @@ def test_a_search_shows_its_trials_as_validation_and_its_winner_as_test(publishe
 def test_winners_that_differ_by_split_are_one_row_with_no_single_setting(published, tmp_path):
     outcome = made_up.search(seeds=(0, 1))
     outcome.results.loc[outcome.results.eval("seed == 1 and method == 'fpsp'"), "tau"] = 0.6
-    assert "It chose for each split apart" in published(outcome).text
+    assert "Each split chose on its own 5 validation folds alone: tau=0.55 or 0.6, shots=10." in published(outcome).text
     winner = pd.read_csv(tmp_path / "summary.csv").iloc[1]
     assert (pd.isna(winner["tau"]), winner["shots"], winner["splits"]) == (True, 10, 2)
 

@@ -4,7 +4,9 @@ import math
 import re
 
 import pandas as pd
+from pandas.api.types import is_any_real_numeric_dtype
 
+from fpsp_ray.pipeline.labels import split_name
 from fpsp_ray.pipeline.outcome import REPEATS
 from fpsp_ray.report.answers import Answer
 from fpsp_ray.report.claims import ALL_FELL_BACK, against_each, claim, claims, gains, size
@@ -47,15 +49,27 @@ def _method(view: View, method: str) -> list[str]:
     return [*sentences, f"At {at}: {size(gaps.loc[label])}{_remarks(view, label)}."]
 
 
+def _spread(chosen: pd.Series) -> str:
+    """Such as `0.725 to 0.8` or `ais or random`."""
+    levels = chosen.dropna().drop_duplicates().infer_objects().sort_values()
+    if is_any_real_numeric_dtype(levels) and len(levels) > 2:
+        return f"{rounded(levels.iloc[0])} to {rounded(levels.iloc[-1])}"
+    return " or ".join(map(rounded, levels))
+
+
 def _choice(view: View, search: dict) -> str:
     folds = count(search["folds"], "validation fold")
-    if view.rows["seed"].nunique() > 1:
-        return f"It chose for each split apart, on that split's {folds} alone."
-    tried = pd.DataFrame([trial["settings"] for trial in search["trials"]]).map(setting).nunique()
-    chosen = {key: value for key, value in search["winner"].items() if key not in REPEATS}
-    searched = {key: value for key, value in chosen.items() if tried.get(key, 0) > 1} or chosen
-    winner = [f"{key}={rounded(value)}" for key, value in searched.items()]
-    return plain(f"It chose {', '.join(winner)}, on {folds} alone.")
+    trials = [trial["settings"] for trial in search["trials"]]
+    tried = pd.DataFrame(trials).map(setting).nunique()
+    # A setting that the winner's method ignores, such as τ for bayes, is null in its rows.
+    used = view.rows[view.rows["label"] == view.winner].dropna(axis="columns", how="all")
+    chosen = [key for key in search["winner"] if key in used and key not in REPEATS]
+    searched = [key for key in chosen if tried.get(key, 0) > 1] or chosen
+    if len(set(map(split_name, trials))) > 1:
+        choices = [f"{key}={_spread(used[key])}" for key in searched]
+        return plain(f"Each split chose on its own {folds} alone: {', '.join(choices)}.")
+    choices = [f"{key}={rounded(search['winner'][key])}" for key in searched]
+    return plain(f"It chose {', '.join(choices)}, on {folds} alone.")
 
 
 def _against_the_rest(view: View, label: str) -> pd.DataFrame:
