@@ -77,7 +77,7 @@ def trials(outcome: Outcome, protocols: list[str]) -> Section:
     cut = f" {len(rows)} of {len(tried):,} trials; the CSV has all." * (len(rows) < len(tried))
     blocks.append(Table("Trials", source, caption + cut, shown, tried, folded=True))
     states = ", ".join(f"{n:,} {state}" for state, n in tried["state"].value_counts().items())
-    others = plain(f" These are from {split}; sweep.json has those of the other splits.") * (
-        len(own) < len(search["trials"])
-    )
-    return Section("The search", blocks, [f"{count(len(tried), 'trial')}: {states}.{others}"])
+    sentence = f"{count(len(tried), 'trial')}: {states}."
+    if len(own) < len(search["trials"]):
+        sentence += f" These are from {plain(split)}; sweep.json has those of the other splits."
+    return Section("The search", blocks, [sentence])
